@@ -1,0 +1,1 @@
+"""From facts to counts: the join of predictions and labels by case id."""

@@ -1,0 +1,1 @@
+"""Counts per version, time bucket and cohort: all that the statistics ever see."""

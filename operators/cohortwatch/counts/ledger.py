@@ -1,0 +1,96 @@
+"""The counts of one monitor, in the form that the statistics read.
+
+Tables are sparse: a row for each combination that occurred, ordered by bucket and then by slot. `bucket` is
+the start of the decision's time bucket, and `slot` a cohort of `Monitor.cohort_slots`. A case appears in one
+slot of every grouping. Nothing here knows about maturity: that is a filter on `bucket` when reading.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+
+# In a `label` column, beside the class numbers.
+SILENT = -1  # no label came, or it was withdrawn: the only state that `default` fills in
+DISPUTED = -2  # different labels share the latest time
+
+# A numeric value in [0, 1] splits a weight of UNIT between its two neighbours on a grid of GRID + 1 points.
+GRID = 64
+UNIT = 1 << 20
+
+# The bucket that holds all decisions older than the series reach, and all those of a test set.
+ARCHIVE = 0
+
+
+@dataclass(frozen=True, eq=False)
+class CaseCounts:
+    bucket: Ints
+    slot: Ints
+    predicted: Ints
+    label: Ints
+    count: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class PairCounts:
+    """Ids that two versions both scored, in the bucket and cohort that the first gave them.
+
+    `predicted` and `label` are the first version's, so these rows are a subset of its `CaseCounts`, and the
+    difference is the cases that it alone scored.
+    """
+
+    bucket: Ints
+    slot: Ints
+    predicted: Ints
+    other_predicted: Ints
+    label: Ints
+    count: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class ValueCounts:
+    """A histogram of scaled numeric values: `point / GRID` has `weight / UNIT` cases.
+
+    Rows with `defaulted` 1 hold what the SILENT cases are worth under the monitor's `default`.
+    """
+
+    bucket: Ints
+    slot: Ints
+    defaulted: Ints
+    point: Ints
+    weight: Ints
+
+
+class Intake(Struct, frozen=True, kw_only=True):
+    """What became of every event. The first six add up to the events read; the rest describe the first two."""
+
+    predictions: int = 0
+    labels: int = 0
+    empty_labels: int = 0
+    filtered: int = 0
+    after_as_of: int = 0
+    rejected: int = 0
+    duplicates: int = 0
+    conflicts: int = 0
+    corrections: int = 0
+    late_labels: int = 0
+    orphan_labels: int = 0
+    expired: int = 0
+    ineligible: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Ledger:
+    cases: dict[str, CaseCounts]  # by version
+    pairs: dict[tuple[str, str], PairCounts] = field(default_factory=dict)  # in both orders
+    values: dict[tuple[str, str], ValueCounts] = field(default_factory=dict)  # by measure and version
+    # By measure, first and second version: (1 + second's scaled value - first's) / 2, placed as in `pairs`.
+    differences: dict[tuple[str, str, str], ValueCounts] = field(default_factory=dict)
+    label_arrivals: dict[int, int] = field(default_factory=dict)  # labels by the bucket of their own time
+    first_decision: int | None = None
+    latest_label: int | None = None
+    intake: Intake = field(default_factory=Intake)
+    blind_spots: tuple[str, ...] = ()  # those that reading found; each also holds the gate

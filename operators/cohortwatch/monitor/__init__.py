@@ -1,0 +1,1 @@
+"""The monitor file: what is watched, and by which rules."""

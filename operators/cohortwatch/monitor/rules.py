@@ -1,0 +1,39 @@
+"""The parts of a monitor file that turn counts into findings and verdicts."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from cohortwatch.monitor.inputs import Section, Text
+
+Margin = Annotated[float, Meta(ge=0)]
+
+
+class BudgetRule(Section, kw_only=True):
+    metric: str
+    max: float | None = None
+    min: float | None = None
+    owner: str | None = None
+
+
+class GapRule(Section, kw_only=True):
+    metric: str
+    across: str
+    max: Margin
+    owner: str | None = None
+
+
+class ChangeRule(Section, kw_only=True):
+    metric: str
+    tolerance: Margin | None = None
+    owner: str | None = None
+
+
+class ComparisonRule(Section, kw_only=True):
+    incumbent: Text
+    challenger: Text
+    metric: str
+    tolerance: Margin = 0.0
+    design: Literal["paired", "split"] = "paired"
+    min_count: Annotated[int, Meta(ge=0)] = 30
+    owner: str | None = None

@@ -1,0 +1,95 @@
+"""One monitored model, as its monitor file describes it."""
+
+from functools import cached_property
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from cohortwatch import limits
+from cohortwatch.instants import DAY, HOUR, MINUTE, SECOND, parse_duration
+from cohortwatch.monitor.cohorts import Cohorts
+from cohortwatch.monitor.inputs import Dimension, LabelInput, PredictionInput, Section, Text
+from cohortwatch.monitor.measures import Measure, available_measures
+from cohortwatch.monitor.rules import BudgetRule, ChangeRule, ComparisonRule, GapRule
+
+Task = Literal["binary", "multiclass", "numeric"]
+
+
+class Monitor(Section, kw_only=True, dict=True):
+    # The name becomes part of topic names, Redis keys and URLs.
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)]
+    owner: str = "unassigned"
+    alpha: Annotated[float, Meta(gt=0, lt=1)] = 0.05
+    maturity: str | None = None
+    retention: str | None = None
+    bucket: str | None = None
+    shards: Annotated[int, Meta(ge=1, le=limits.SHARDS)] = 8
+
+    predictions: PredictionInput
+    labels: LabelInput
+    classes: Annotated[list[Text], Meta(max_length=limits.CLASSES)] = []
+    error_cap: Annotated[float, Meta(gt=0)] | None = None
+    cohorts: dict[str, Dimension] = {}
+    intersections: list[list[str]] = []
+
+    metrics: list[str] = []
+    budgets: list[BudgetRule] = []
+    gaps: list[GapRule] = []
+    changes: list[ChangeRule] = []
+    comparisons: list[ComparisonRule] = []
+
+    @cached_property
+    def task(self) -> Task:
+        if self.classes:
+            return "multiclass"
+        return "binary" if self.error_cap is None and self.labels.range is None else "numeric"
+
+    @property
+    def class_count(self) -> int:
+        """A numeric outcome has the single class 0, which only says that a value is there."""
+        return {"binary": 2, "multiclass": len(self.classes), "numeric": 1}[self.task]
+
+    @property
+    def timed(self) -> bool:
+        """False for a test set, which has no times and no maturity."""
+        return self.maturity is not None
+
+    @cached_property
+    def maturity_us(self) -> int:
+        return parse_duration(self.maturity) if self.maturity else 0
+
+    @cached_property
+    def retention_us(self) -> int:
+        return parse_duration(self.retention) if self.retention else 2 * self.maturity_us
+
+    @cached_property
+    def bucket_us(self) -> int:
+        if self.bucket:
+            return parse_duration(self.bucket)
+        return next((size for size in (DAY, HOUR, MINUTE) if 20 * size <= self.maturity_us), SECOND)
+
+    @cached_property
+    def cohort_slots(self) -> Cohorts:
+        return Cohorts({name: d.declared for name, d in self.cohorts.items()}, self.intersections)
+
+    @cached_property
+    def measures(self) -> dict[str, Measure]:
+        """The numeric metrics that are counted: all of a numeric outcome, and otherwise those asked for."""
+        available = available_measures(
+            scores_a_class=self.task == "binary" and self.predictions.score is not None,
+            error_cap=self.error_cap,
+            label_range=self.labels.range,
+        )
+        rules: list[BudgetRule | GapRule | ChangeRule | ComparisonRule]
+        rules = [*self.budgets, *self.gaps, *self.changes, *self.comparisons]
+        asked = {*self.metrics, *(rule.metric for rule in rules)}
+        return {name: m for name, m in available.items() if self.task == "numeric" or name in asked}
+
+    @cached_property
+    def default_label(self) -> float | None:
+        """The class number, or the numeric value, that silence at maturity stands for."""
+        if self.labels.default is None:
+            return None
+        if self.task == "multiclass":
+            return self.classes.index(self.labels.default)
+        return float(self.labels.default)

@@ -1,0 +1,149 @@
+"""The report, field for field as it appears in JSON. Undefined is always `None`, never zero."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from cohortwatch.counts.ledger import Intake
+
+Cohort = dict[str, str]  # {} is the whole population
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    pass
+
+
+class Window(Record, kw_only=True):
+    start: datetime | None
+    end: datetime | None
+
+
+class Rate(Record, kw_only=True):
+    numerator: int | float  # a sum of values for a numeric metric
+    denominator: int
+    estimate: float | None
+    lower: float | None  # among the labelled cases
+    upper: float | None
+    worst_lower: float | None  # whatever the missing labels are
+    worst_upper: float | None
+
+
+class CohortReport(Record, kw_only=True):
+    version: str
+    cohort: Cohort
+    eligible: int
+    mature: int
+    unobserved: int
+    pending: int
+    missing: int
+    defaulted: int = 0  # those of the mature cases that `default` labelled
+    true_positives: int | None = None  # the four are None unless the task is binary
+    false_negatives: int | None = None
+    false_positives: int | None = None
+    true_negatives: int | None = None
+    metrics: dict[str, Rate]
+
+
+class MetricInfo(Record, kw_only=True):
+    name: str
+    title: str
+    better: Literal["higher", "lower"] | None
+    low: float = 0.0
+    high: float = 1.0
+    budget_min: float | None = None
+    budget_max: float | None = None
+
+
+class VersionInfo(Record, kw_only=True):
+    name: str
+    threshold: float | None
+    eligible: int
+    window: Window  # from its first decision to its last, in whole buckets
+    live: bool  # it has decisions within retention
+
+
+class Series(Record, kw_only=True):
+    """A metric over consecutive periods, as parallel lists. Each period has an interval of its own."""
+
+    version: str
+    cohort: Cohort
+    metric: str
+    period: str  # "day" or "week", or the bucket, such as "1m", while the frame is too short for days
+    start: list[datetime]
+    numerator: list[int | float]
+    denominator: list[int]
+    estimate: list[float | None]
+    lower: list[float | None]
+    upper: list[float | None]
+    worst_lower: list[float | None]
+    worst_upper: list[float | None]
+
+
+class Gain(Record, kw_only=True):
+    """The challenger's gain in one cohort: positive is better."""
+
+    cohort: Cohort
+    denominator: int
+    missing: int
+    estimate: float | None
+    lower: float | None
+    upper: float | None
+    worst_lower: float | None
+    worst_upper: float | None
+    verdict: Literal["better", "worse", "undecided"]
+    blocks: bool = False
+    cases_needed: int | None = None  # roughly how many more cases would settle a blocking cohort
+    needs_labels: bool = False  # only finding the missing labels would
+
+
+class Comparison(Record, kw_only=True):
+    incumbent: str
+    challenger: str
+    metric: str
+    design: Literal["paired", "split"]
+    tolerance: float
+    window: Window
+    verdict: Literal["promote", "hold", "reject"]
+    reasons: list[str]
+    cohorts: list[Gain]
+
+
+class Finding(Record, kw_only=True):
+    id: str  # the same for as long as this rule holds for this version and cohort
+    kind: Literal["budget", "gap", "change", "comparison"]
+    certainty: Literal["confirmed", "suspected"]
+    owner: str
+    version: str
+    metric: str
+    cohort: Cohort
+    window: Window
+    numerator: int | float
+    denominator: int
+    missing: int
+    estimate: float | None
+    lower: float | None
+    upper: float | None
+    limit: float | None  # the budget, or the gap or change that is tolerated
+    summary: str  # one sentence with the counts, the interval and the window
+    blind_spots: list[str] = []
+
+
+class Report(Record, kw_only=True):
+    monitor: str
+    owner: str
+    alpha: float
+    as_of: datetime | None  # None for a test set, and while a worker reads history
+    maturity: str | None
+    bucket: str | None
+    frame: Window
+    latest_label: datetime | None
+    metrics: list[MetricInfo]
+    versions: list[VersionInfo]
+    cohorts: list[CohortReport]
+    comparisons: list[Comparison]
+    findings: list[Finding]
+    series: list[Series] = []
+    blind_spots: list[str]
+    intake: Intake
+    evaluated_at: datetime | None = None  # the wall clock, set by whoever publishes the report

@@ -1,0 +1,1 @@
+"""Everything in cohortwatch that moves data: files, Kafka, Redis, HTTP and the command line."""

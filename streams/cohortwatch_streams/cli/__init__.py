@@ -1,0 +1,1 @@
+"""The commands. Each module declares its arguments cheaply and imports the rest when it runs."""

@@ -1,0 +1,43 @@
+"""The `cohortwatch` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from cohortwatch.errors import BadInput, Failure
+
+# Each has a module of its name here, with `add_arguments(parser)` and `run(arguments) -> exit status`.
+COMMANDS = {
+    "demo": "run the whole pipeline on simulated claims",
+    "init": "write a monitor file from a sample of files or topics",
+    "check": "try a monitor file on a sample, and change nothing",
+    "audit": "report on exported predictions and labels",
+    "gate": "decide whether a challenger may be promoted",
+    "backtest": "list the findings that a monitor would have raised on past data",
+    "worker": "monitor Kafka topics",
+    "simulate": "feed simulated claims to a broker",
+    "schema": "print the JSON Schema of the monitor file",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="cohortwatch", description="Learn whether a model is failing some group of people."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name in words[:1]:
+            module = import_module(f"cohortwatch_streams.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    arguments = parser.parse_args(words)
+    try:
+        return int(arguments.run(arguments))
+    except (BadInput, Failure) as error:
+        print(f"cohortwatch: {error}", file=sys.stderr)
+        return 2 if isinstance(error, BadInput) else 1
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,1 @@
+"""What a worker serves over HTTP: reports, the gate, metrics and probes."""
