@@ -1,0 +1,46 @@
+"""Real services for tests. Shared ones start once, so give topics and keys unique names."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from tests.services import Alertmanager, Kafka, Prometheus, Redis
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    with Kafka() as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def redis():
+    with Redis() as service:
+        yield service
+
+
+@pytest.fixture
+def cleanup():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def start_prometheus(cleanup):
+    return lambda config, **options: cleanup.enter_context(Prometheus(config, **options))
+
+
+@pytest.fixture
+def start_alertmanager(cleanup):
+    return lambda config, **options: cleanup.enter_context(Alertmanager(config, **options))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail the run if any test is skipped")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--no-skips") and reporter.stats.get("skipped"):
+        reporter.write_line("\nTests were skipped, which --no-skips forbids.", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,0 +1,97 @@
+"""Finds the programs that tests run, and installs those that the machine lacks.
+
+Servers are unpacked into .services/, since installing their Debian packages would also start them as daemons.
+"""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+HOME = Path(__file__).parents[2] / ".services"
+DEBIAN = HOME / "debian"
+PACKAGES = {
+    "redis-server": "redis-server",
+    "prometheus": "prometheus",
+    "promtool": "prometheus",
+    "prometheus-alertmanager": "prometheus-alertmanager",
+    "amtool": "prometheus-alertmanager",
+}
+
+
+def program(name: str) -> str:
+    """The path of a program in PACKAGES."""
+    with _installing():
+        if not _find(name):
+            _unpack(PACKAGES[name])
+    return _find(name)
+
+
+def environment() -> dict[str, str]:
+    """What unpacked programs need in order to find their libraries."""
+    libraries = [DEBIAN / root / sysconfig.get_config_var("MULTIARCH") for root in ("usr/lib", "lib")]
+    return os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(map(str, libraries))}
+
+
+def kafka_jars() -> Path:
+    jars = HOME / "kafka-4.3.0"
+    with _installing():
+        if not (shutil.which("java") and (jars.exists() or shutil.which("mvn"))):
+            _require_apt("Java 17 and Maven")
+            root = [] if os.geteuid() == 0 else ["sudo"]
+            _run(*root, "apt-get", "update", "-qq")
+            _run(
+                *root,
+                "apt-get",
+                "install",
+                "-qqy",
+                "--no-install-recommends",
+                "default-jre-headless",
+                "maven",
+            )
+        if not jars.exists():
+            partial = HOME / "kafka-partial"
+            pom = Path(__file__).with_name("pom.xml")
+            _run("mvn", "-q", "-B", "-f", pom, "dependency:copy-dependencies", f"-DoutputDirectory={partial}")
+            partial.rename(jars)
+    return jars
+
+
+def _find(name: str) -> str:
+    upstream = name.removeprefix("prometheus-")
+    return shutil.which(name) or shutil.which(upstream) or shutil.which(name, path=DEBIAN / "usr/bin") or ""
+
+
+def _unpack(package: str) -> None:
+    """Fetches a package and its missing dependencies with a private apt state, which needs no root."""
+    _require_apt(package)
+    state = HOME / "apt"
+    for folder in ("lists", "archives"):
+        (state / folder / "partial").mkdir(parents=True, exist_ok=True)
+    options = [f"-oDir::State::Lists={state / 'lists'}", f"-oDir::Cache={state}", "-oDebug::NoLocking=1"]
+    _run("apt-get", *options, "-qq", "update")
+    _run("apt-get", *options, "-qqy", "install", "-d", "--reinstall", "--no-install-recommends", package)
+    for archive in (state / "archives").glob("*.deb"):
+        _run("dpkg", "-x", archive, DEBIAN)
+        archive.unlink()
+
+
+def _require_apt(wanted: str) -> None:
+    if not shutil.which("apt-get"):
+        raise RuntimeError(f"the tests need {wanted}: install it on PATH, or start a Docker engine")
+
+
+def _run(*words: str | Path) -> None:
+    subprocess.run(words, check=True)
+
+
+@contextmanager
+def _installing() -> Iterator[None]:
+    HOME.mkdir(exist_ok=True)
+    with (HOME / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
