@@ -9,3 +9,5 @@ LIVE_VERSIONS = 200
 VERSION_CHARACTERS = 200
 EVENTS_PER_ID = 1_000
 SHARDS = 256
+FUTURE = 24 * 3600 * 10**6  # microseconds by which an event may be ahead of the clock
+MONITOR_BYTES = 1 << 20

@@ -1,8 +1,23 @@
 """The parts of a monitor file that say where each field of an event comes from."""
 
+from functools import cached_property
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+
+from cohortwatch.instants import DAY, SECOND
+from cohortwatch.monitor.words import binary_words, fold, listed
+
+Side = Literal["predictions", "labels"]
+
+# The values of `time_format` that are not strptime patterns, and the nanoseconds in their unit.
+EPOCH_UNITS = {
+    "epoch_days": DAY * 1000,
+    "epoch_s": SECOND * 1000,
+    "epoch_ms": 10**6,
+    "epoch_us": 10**3,
+    "epoch_ns": 1,
+}
 
 # YAML scalars are kept as typed, so that version 1.10, code 007 and country NO stay what they are.
 Text = Annotated[str, Meta(extra_json_schema={"type": ["string", "number", "boolean"]})]
@@ -13,18 +28,26 @@ class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A mapping in the monitor file."""
 
 
-class Source(Section, kw_only=True):
+class Source(Section, kw_only=True, dict=True):
     """A constant, or a field whose values are translated."""
 
     field: Path | None = None
     value: Text | None = None
     map: dict[str, Text] = {}
 
+    @cached_property
+    def translations(self) -> dict[str, str]:
+        return {fold(word): meaning for word, meaning in self.map.items()}
+
 
 # A dotted path, or one of $key, $key.PATH, $header.NAME, $timestamp and $message.PATH.
 Field = Path | Source
 # Each path must hold one of the listed values.
 Filter = dict[str, Text | list[Text]]
+
+
+def path_of(field: Field | None) -> str | None:
+    return field.field if isinstance(field, Source) else field
 
 
 class Input(Section, kw_only=True):
@@ -37,6 +60,13 @@ class Input(Section, kw_only=True):
     time: Field | None = None
     time_format: str | None = None
     timezone: str | None = None
+    decimal: Literal[".", ","] | None = None
+    positive: Text | list[Text] | None = None
+    negative: Text | list[Text] | None = None
+
+    @property
+    def words(self) -> dict[str, int]:
+        return binary_words(listed(self.positive), listed(self.negative))
 
 
 class PredictionInput(Input, kw_only=True):
@@ -45,15 +75,11 @@ class PredictionInput(Input, kw_only=True):
     threshold: float | None = None
     thresholds: dict[str, float] = {}
     prediction: Field | None = None
-    positive: Text | list[Text] | None = None
-    negative: Text | list[Text] | None = None
     eligible: Filter = {}
 
 
 class LabelInput(Input, kw_only=True):
     label: Field
-    positive: Text | list[Text] | None = None
-    negative: Text | list[Text] | None = None
     range: tuple[float, float] | None = None
     default: Text | None = None
     missing: Literal["worst_case", "at_random"] = "worst_case"
@@ -72,4 +98,9 @@ class Dimension(Section, kw_only=True):
     def declared(self) -> list[str]:
         if not self.edges:
             return self.values
-        return self.names or [*(f"up_to_{edge:g}" for edge in self.edges), f"over_{self.edges[-1]:g}"]
+        return self.names or [*(f"up_to_{edge:.15g}" for edge in self.edges), f"over_{self.edges[-1]:.15g}"]
+
+    def source(self, name: str) -> Field:
+        if isinstance(self.field, Source) and self.field.field is None and self.field.value is None:
+            return Source(field=name, map=self.field.map)
+        return self.field or name

@@ -7,10 +7,11 @@ from msgspec import Meta
 
 from cohortwatch import limits
 from cohortwatch.instants import DAY, HOUR, MINUTE, SECOND, parse_duration
-from cohortwatch.monitor.cohorts import Cohorts
-from cohortwatch.monitor.inputs import Dimension, LabelInput, PredictionInput, Section, Text
+from cohortwatch.monitor.cohorts import UNKNOWN, Cohorts
+from cohortwatch.monitor.inputs import Dimension, Input, LabelInput, PredictionInput, Section, Side, Text
 from cohortwatch.monitor.measures import Measure, available_measures
 from cohortwatch.monitor.rules import BudgetRule, ChangeRule, ComparisonRule, GapRule
+from cohortwatch.monitor.words import MISSING, STANDARD, fold, positions
 
 Task = Literal["binary", "multiclass", "numeric"]
 
@@ -90,6 +91,32 @@ class Monitor(Section, kw_only=True, dict=True):
         """The class number, or the numeric value, that silence at maturity stands for."""
         if self.labels.default is None:
             return None
-        if self.task == "multiclass":
-            return self.classes.index(self.labels.default)
-        return float(self.labels.default)
+        if self.task == "numeric":
+            return float(self.labels.default)
+        known = STANDARD | self.label_words if self.task == "binary" else self.label_words
+        return known[fold(self.labels.default)]
+
+    @cached_property
+    def label_words(self) -> dict[str, int]:
+        """The class number of each folded word."""
+        return positions(self.classes) if self.classes else self.labels.words
+
+    @cached_property
+    def prediction_words(self) -> dict[str, int]:
+        """Predictions use the labels' words unless they name their own."""
+        if self.classes:
+            return self.label_words
+        return self.predictions.words if self.predictions.positive else STANDARD | self.label_words
+
+    @cached_property
+    def cohort_words(self) -> dict[str, dict[str, int]]:
+        """For each dimension, the position of each folded word among its values."""
+        return {
+            name: dict.fromkeys([*MISSING, "none"], values.index(UNKNOWN))
+            | positions(values)
+            | positions(self.cohorts[name].declared)
+            for name, values in self.cohort_slots.values.items()
+        }
+
+    def input(self, side: Side) -> Input:
+        return self.predictions if side == "predictions" else self.labels

@@ -1,0 +1,28 @@
+"""The cohorts of each prediction."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cohortwatch.mapping.batch import Batch
+from cohortwatch.mapping.numbers import read_numbers
+from cohortwatch.mapping.texts import interpreted
+from cohortwatch.monitor.cohorts import OTHER, UNKNOWN
+from cohortwatch.monitor.spec import Monitor
+from cohortwatch.monitor.words import fold
+
+
+def read_cells(batch: Batch, monitor: Monitor) -> NDArray[np.uint32]:
+    positions = {name: _positions(batch, monitor, name) for name in monitor.cohorts}
+    return monitor.cohort_slots.cells(positions, batch.rows)
+
+
+def _positions(batch: Batch, monitor: Monitor, name: str) -> NDArray[np.integer]:
+    dimension, words = monitor.cohorts[name], monitor.cohort_words[name]
+    field = dimension.source(name)
+    if not dimension.edges:
+        return interpreted(batch.read(field), lambda word: words.get(fold(word), words[OTHER]), np.uint32)
+    values, blank, unreadable = read_numbers(batch, field, monitor.predictions.decimal)
+    bands = np.searchsorted(dimension.edges, values, side="left")
+    bands[blank] = words[UNKNOWN]
+    bands[unreadable] = words[OTHER]
+    return bands

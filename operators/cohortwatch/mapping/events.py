@@ -1,0 +1,87 @@
+"""From columns of events to facts. Files and topics both come through here."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from cohortwatch.mapping.batch import Batch
+from cohortwatch.mapping.cells import read_cells
+from cohortwatch.mapping.facts import INELIGIBLE, WITHDRAWN, F, Labels, Predictions, version_code
+from cohortwatch.mapping.ids import read_ids
+from cohortwatch.mapping.mapped import Mapped
+from cohortwatch.mapping.outcomes import read_decisions, read_labels, read_versions
+from cohortwatch.mapping.times import read_times
+from cohortwatch.monitor.inputs import Field, Side, path_of
+from cohortwatch.monitor.spec import Monitor
+
+# Columns that a reader makes up: the id where the monitor maps none, and the mark on a deleted label.
+ROW = "$row"
+DELETED = "$withdrawn"
+
+_NO_ROWS = np.empty(0, np.intp)
+_LARGEST_SCORE = float(np.finfo(np.float32).max)
+
+
+def paths(monitor: Monitor, side: Side) -> list[str]:
+    """The field paths that are read from the events of one side."""
+    source, predictions = monitor.input(side), monitor.predictions
+    fields = [_id_field(monitor, side), source.time, *source.where]
+    if side == "labels":
+        fields.append(monitor.labels.label)
+    else:
+        fields += [predictions.version, predictions.score, predictions.prediction, *predictions.eligible]
+        fields += [dimension.source(name) for name, dimension in monitor.cohorts.items()]
+    return list(dict.fromkeys(filter(None, map(path_of, fields))))
+
+
+def map_predictions(
+    monitor: Monitor, columns: Mapping[str, pa.Array], rows: int, now: int
+) -> Mapped[Predictions]:
+    source, batch = monitor.predictions, Batch(columns, rows)
+    filtered = batch.set_aside(~batch.passing(source.where))
+    key, check = read_ids(batch, _id_field(monitor, "predictions"))
+    time = read_times(batch, source, now)
+    versions, version_of_row = read_versions(batch, source.version)
+
+    # A model need not have scored a case that is not eligible.
+    ineligible = batch.set_aside(~batch.passing(source.eligible))
+    predicted, score = read_decisions(batch, monitor, versions, version_of_row)
+    cell = read_cells(batch, monitor)
+    cell[ineligible], predicted[ineligible], score[ineligible] = INELIGIBLE, 0, 0
+    batch.open[ineligible] = True
+
+    if monitor.task != "numeric":
+        score = score.clip(-_LARGEST_SCORE, _LARGEST_SCORE).astype(np.float32) + np.float32(0)
+    codes = [version_code(name) for name in versions]
+    version = np.array(codes, np.uint32).take(version_of_row)
+    facts = _facts(Predictions, monitor, batch, [key, check, time, version, cell, predicted, score])
+    kept = np.bincount(version_of_row[batch.open]).nonzero()[0].tolist()
+    names = {codes[index]: versions[index] for index in kept}
+    return Mapped(facts, batch.open.nonzero()[0], sorted(batch.refusals), filtered, _NO_ROWS, names)
+
+
+def map_labels(monitor: Monitor, columns: Mapping[str, pa.Array], rows: int, now: int) -> Mapped[Labels]:
+    source, batch = monitor.labels, Batch(columns, rows)
+    filtered = batch.set_aside(~batch.passing(source.where))
+    key, check = read_ids(batch, _id_field(monitor, "labels"))
+
+    deleted = batch.set_aside(batch.passing({DELETED: "true"})) if DELETED in columns else _NO_ROWS
+    value, blank = read_labels(batch, monitor)
+    empty = batch.set_aside(blank)
+    value[deleted] = WITHDRAWN
+    batch.open[deleted] = True
+
+    facts = _facts(Labels, monitor, batch, [key, check, read_times(batch, source, now), value])
+    return Mapped(facts, batch.open.nonzero()[0], sorted(batch.refusals), filtered, empty, {})
+
+
+def _id_field(monitor: Monitor, side: Side) -> Field:
+    return monitor.input(side).id or monitor.predictions.id or ROW
+
+
+def _facts(kind: type[F], monitor: Monitor, batch: Batch, columns: list[NDArray[Any]]) -> F:
+    typed = zip(columns, kind.dtypes(monitor.task), strict=True)
+    return kind(*(column.astype(dtype, copy=False) for column, dtype in typed))[batch.open]

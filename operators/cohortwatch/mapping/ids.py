@@ -1,0 +1,37 @@
+"""Ids. 17, "17" and 17.0 are one id, while "007" and "7" are two."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from cohortwatch.mapping.batch import Batch
+from cohortwatch.mapping.facts import hash_ids
+from cohortwatch.mapping.texts import matches, texts
+from cohortwatch.monitor.inputs import Field
+
+NESTED = r'(?s)(?:\{"|\{\}|\[).*'
+NOT_SINGLE = "is a record or a list, not a single value"
+
+_ABSENT = pa.array(["", "null", "NULL", "None", "nan", "NaN", "NA", "N/A", "#N/A", "<NA>", "\\N"])
+_LONGEST_ABSENT = 4
+_ROUNDED = r"-?\d(?:[.,]\d+)?[eE]\+\d+"
+_LOST_DIGITS = "was stored as a floating-point number and has lost digits; export it as text"
+
+
+def read_ids(batch: Batch, field: Field) -> tuple[NDArray[np.uint64], NDArray[np.uint32]]:
+    column = batch.read(field)
+    ids = pc.ascii_trim_whitespace(texts(column))
+    if column.type == pa.float64():
+        batch.refuse(np.abs(column.to_numpy(zero_copy_only=False)) >= 2.0**53, field, _LOST_DIGITS)
+    # Most ids hold none of these characters, and searching all their bytes at once costs next to nothing.
+    characters = ids.buffers()[2].to_pybytes()
+    if b"{" in characters or b"[" in characters:
+        batch.refuse(matches(ids, NESTED), field, NOT_SINGLE)
+    if b"+" in characters:
+        batch.refuse(matches(ids, _ROUNDED), field, _LOST_DIGITS)
+    if b".0" in characters or b",0" in characters:
+        ids = pc.replace_substring_regex(ids, r"^(-?(?:0|[1-9]\d*))(?:\.0+|,00?)$", r"\1")
+    if (pc.binary_length(ids).to_numpy() <= _LONGEST_ABSENT).any():
+        batch.refuse(pc.is_in(ids, _ABSENT).to_numpy(zero_copy_only=False), field, "is missing")
+    return hash_ids(ids.view(pa.binary()).to_numpy(zero_copy_only=False).tolist())

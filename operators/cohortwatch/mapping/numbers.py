@@ -1,0 +1,89 @@
+"""Numbers, typed or spelled out."""
+
+import math
+import re
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from cohortwatch.mapping.batch import Batch
+from cohortwatch.mapping.texts import Mask, interpreted, matches, texts
+from cohortwatch.monitor.inputs import Field
+from cohortwatch.monitor.words import MISSING, fold
+
+Floats = NDArray[np.float64]
+
+PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+# One thousand and more, or one and a bit.
+TWO_WAYS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+
+_SPELLINGS = {
+    mark: re.compile(
+        rf"([+-]?)(\d*|[1-9]\d{{0,2}}(?:[{group} '\u2019\xa0\u202f]\d{{3}})+)(?:[{mark}](\d*))?"
+        r"(?:e([+-]?\d{1,3}))?\s?(%?)"
+    )
+    for mark, group in (".,", ",.")
+}
+_LONGEST = 400
+# What `_number` answers where there is no number. A blank is NaN.
+_UNREADABLE, _AMBIGUOUS = math.inf, -math.inf
+
+
+class Numbers(NamedTuple):
+    values: Floats  # 0 in the rows of the two masks
+    blank: Mask
+    unreadable: Mask
+
+
+def read_numbers(batch: Batch, field: Field, decimal: str | None) -> Numbers:
+    column = batch.read(field)
+    if column.type == pa.float64() or pa.types.is_integer(column.type):
+        values = np.asarray(column.to_numpy(zero_copy_only=False), np.float64)
+    else:
+        values, ambiguous = _parsed(texts(column), decimal)
+        batch.refuse(ambiguous, field, "has a comma that may mark decimals or thousands; set `decimal`")
+    # Adding zero turns -0.0 into 0.0.
+    return Numbers(np.where(np.isfinite(values), values, 0.0) + 0.0, np.isnan(values), np.isinf(values))
+
+
+def _parsed(column: pa.StringArray, decimal: str | None) -> tuple[Floats, Mask]:
+    ambiguous = np.zeros(len(column), np.bool_)
+    if decimal != "," and matches(column[:1], PLAIN).all():
+        with suppress(pa.ArrowInvalid):
+            return column.cast(pa.float64()).to_numpy(), ambiguous
+    usual = matches(column, PLAIN.replace(r"\.", ",") if decimal == "," else PLAIN)
+    values = np.empty(len(column))
+    spelled = column.filter(usual)
+    if decimal == ",":
+        spelled = pc.replace_substring(spelled, ",", ".")
+    values[usual] = spelled.cast(pa.float64()).to_numpy()
+    values[~usual] = rest = interpreted(column.filter(~usual), partial(_number, decimal=decimal), np.float64)
+    ambiguous[~usual] = rest == _AMBIGUOUS
+    return values, ambiguous
+
+
+def _number(text: str, decimal: str | None) -> float:
+    """
+    >>> [_number(text, None) for text in ("0,5", "1,234.5", "1.234,5", "12%")]
+    [0.5, 1234.5, 1234.5, 0.12]
+    """
+    text = text.strip().lower().replace("\u2212", "-")
+    if fold(text) in MISSING or text == "none":
+        return math.nan
+    if len(text) > _LONGEST:
+        return _UNREADABLE
+    readings = []
+    for mark in decimal or ".,":
+        if found := _SPELLINGS[mark].fullmatch(text):
+            sign, whole, fraction, exponent, percent = found.groups("")
+            if whole or fraction:
+                digits = "".join(filter(str.isdigit, whole))
+                readings.append(float(f"{sign}0{digits}.{fraction}e{int(exponent or 0) - 2 * len(percent)}"))
+    if not readings or math.isinf(readings[0]):
+        return _UNREADABLE
+    return _AMBIGUOUS if "," in text and len(set(readings)) > 1 else readings[0]

@@ -1,0 +1,54 @@
+"""When two spellings are one word, and what the words for a class mean."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+YES = frozenset({"1", "true", "t", "yes", "y"})
+NO = frozenset({"0", "false", "f", "no", "n"})
+STANDARD = {**dict.fromkeys(YES, 1), **dict.fromkeys(NO, 0)}
+
+# How exports spell a missing value. A word that the monitor declares is never missing.
+# "None" is left out, since as a label it may as well mean "no finding".
+MISSING = frozenset({"", "nan", "null", "na", "n/a", "#n/a", "<na>", "\\n"})
+
+_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+|,00?)")
+
+
+def fold(text: str) -> str:
+    """The form in which words are compared.
+
+    >>> fold(" NORTH"), fold("17.0"), fold("007"), fold("1.10")
+    ('north', '17', '007', '1.10')
+    """
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold())
+    text = text.strip().lower()
+    whole = text.endswith("0") and _WHOLE.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def listed(words: str | list[str] | None) -> list[str]:
+    return [words] if isinstance(words, str) else words or []
+
+
+def positions(words: Iterable[str]) -> dict[str, int]:
+    return {fold(word): position for position, word in enumerate(words)}
+
+
+def binary_words(positive: list[str], negative: list[str]) -> dict[str, int]:
+    """The class of each word. Naming one spelling of yes or no names the others too.
+
+    >>> words = binary_words(["0"], ["1"])
+    >>> words["false"], words["1"]
+    (1, 0)
+    """
+    named = {**dict.fromkeys(map(fold, positive), 1), **dict.fromkeys(map(fold, negative), 0)}
+    if not named:
+        return STANDARD
+    implied: dict[str, int] = {}
+    for spellings in (YES, NO):
+        meanings = {named[word] for word in spellings & named.keys()}
+        if len(meanings) == 1:
+            implied |= dict.fromkeys(spellings, meanings.pop())
+    return implied | named

@@ -1,0 +1,1 @@
+"""Exports and monitor files on disk."""
