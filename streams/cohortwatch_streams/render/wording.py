@@ -1,0 +1,114 @@
+"""Numbers, names and times in the words that the terminal and the page share."""
+
+import math
+from datetime import UTC, datetime, timedelta
+
+from cohortwatch.monitor.measures import available_measures
+from cohortwatch.report.model import Cohort, Gain, MetricInfo, Rate, Report, Window
+
+# Under this denominator a rate is marked as resting on too few cases. Its interval is valid all the same.
+FEW = 30
+
+_NUMERIC = available_measures(scores_a_class=True, error_cap=1.0, label_range=(0.0, 1.0)).keys()
+
+
+class Scale:
+    """Writes the values of one metric: a rate in percent, a numeric metric as it is."""
+
+    def __init__(self, metric: str, *, gain: bool = False) -> None:
+        self.percent = metric not in _NUMERIC
+        self.factor, self._digits = (100, 1) if self.percent else (1, 3)
+        self.unit = (" pts" if gain else "%") if self.percent else ""
+        self._sign = "+" if gain else ""
+
+    def value(self, value: float | None) -> str:
+        if value is None:
+            return "undefined"
+        shown, digits = value * self.factor, self._digits
+        # A rare event must not read as never, nor a rare failure as always.
+        while digits < 9 and round(shown, digits) != shown and round(shown, digits) in (0, self.factor):
+            digits += 1
+        return f"{shown:{self._sign}.{digits}f}{self.unit}"
+
+    def interval(self, lower: float | None, upper: float | None) -> str:
+        """Rounded outward, so that what is printed still covers."""
+        if lower is None or upper is None:
+            return "undefined"
+        digits = self._digits + ((upper - lower) * self.factor < 5 * 10**-self._digits)
+        steps = 10**digits
+        low = math.floor(round(lower * self.factor * steps, 6)) / steps
+        high = math.ceil(round(upper * self.factor * steps, 6)) / steps
+        return f"{low:{self._sign}.{digits}f} to {high:{self._sign}.{digits}f}{self.unit}"
+
+    def counts(self, numerator: float, denominator: int) -> str:
+        return f"{numerator:,.0f} of {denominator:,}" if self.percent else f"n = {denominator:,}"
+
+
+def metric_title(report: Report, name: str) -> str:
+    return next((m.title for m in report.metrics if m.name == name), name.replace("_", " "))
+
+
+def budget(metric: MetricInfo) -> str:
+    limits = {"at least": metric.budget_min, "at most": metric.budget_max}
+    scale = Scale(metric.name)
+    return " and ".join(f"{word} {scale.value(limit)}" for word, limit in limits.items() if limit is not None)
+
+
+def cohort_name(cohort: Cohort) -> str:
+    return ", ".join(f"{dimension}: {value}" for dimension, value in cohort.items()) or "Everyone"
+
+
+def too_few(rate: Rate) -> bool:
+    return 0 < rate.denominator < FEW
+
+
+def obstacle(gain: Gain) -> str:
+    """What it would take to settle a cohort that blocks promotion."""
+    if not gain.blocks:
+        return ""
+    if gain.needs_labels:
+        return "blocks; needs its missing labels"
+    return f"blocks; needs about {gain.cases_needed:,} more cases" if gain.cases_needed else "blocks"
+
+
+def moment(when: datetime | None) -> str:
+    return f"{when.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC" if when else "none"
+
+
+def window(span: Window) -> str:
+    if span.end is None:
+        return "all cases" if span.start is None else f"from {moment(span.start)}"
+    if span.start is None:
+        return f"up to {moment(span.end)}"
+    start, end = span.start.astimezone(UTC), span.end.astimezone(UTC)
+    if start.time() == end.time() == datetime.min.time():
+        return f"{start:%Y-%m-%d} to {end:%Y-%m-%d} UTC"
+    return f"{start:%Y-%m-%d %H:%M:%S} to " + (
+        f"{end:%H:%M:%S} UTC" if start.date() == end.date() else moment(end)
+    )
+
+
+def frame(report: Report) -> str:
+    if report.maturity is None:
+        return "all cases (a test set, without times)"
+    start, end = report.frame.start, report.frame.end
+    return window(report.frame) if start and end and start < end else "no decision is mature yet"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def age(span: timedelta) -> str:
+    seconds = int(span.total_seconds())
+    units = (("day", 86_400), ("hour", 3_600), ("minute", 60))
+    unit, size = next((unit for unit in units if seconds >= 2 * unit[1]), ("second", 1))
+    return plural(seconds // size, unit)
+
+
+def guarantee(report: Report) -> str:
+    return (
+        f"With {100 * (1 - report.alpha):g}% confidence, all of a version's intervals hold together, however "
+        "often you look, if cases are independent and labels are right. The worst case holds whatever the "
+        "missing labels are."
+    )
