@@ -1,0 +1,172 @@
+"""The latest report of each monitor, on whichever worker is asked.
+
+The evaluator's owner publishes here, and a background task copies the report to Redis for the other replicas.
+Redis holds nothing else: the next report fills it again, and a replica keeps what it last saw meanwhile.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from redis import RedisError
+
+from cohortwatch.instants import from_datetime
+from cohortwatch.monitor.spec import Monitor
+from cohortwatch.report.model import Report
+from cohortwatch_streams.serve.freshness import EVALUATION_AGE
+
+if TYPE_CHECKING:
+    from redis.asyncio import Redis
+
+log = logging.getLogger(__name__)
+
+KEY = "cohortwatch:v1:report:{monitor}"
+# A monitor that is started afresh under its old name has an earlier as_of for a while. Expiry lets it in.
+KEY_SECONDS = 600
+LOOKUP_SECONDS = 1
+TRANSFER_SECONDS = 5
+# Encoding holds the interpreter, so a large report is shared less often rather than slowing intake.
+ENCODING_SHARE = 0.02
+LONGEST_REST_SECONDS = 15
+
+_STORE_IF_NEWER = """
+local held = redis.call('HGET', KEYS[1], 'stamp')
+if held and held >= ARGV[1] then return 0 end
+redis.call('HSET', KEYS[1], 'stamp', ARGV[1], 'report', ARGV[2])
+return redis.call('EXPIRE', KEYS[1], ARGV[3])
+"""
+
+
+@dataclass(eq=False)
+class Posting:
+    """One report, and its JSON once somebody needs it."""
+
+    report: Report
+
+    @cached_property
+    def json(self) -> bytes:
+        return msgspec.json.encode(self.report)
+
+    @cached_property
+    def evaluated_at(self) -> datetime:
+        assert self.report.evaluated_at is not None
+        return self.report.evaluated_at
+
+    @cached_property
+    def stamp(self) -> bytes:
+        """Sorts by as_of first: a worker that wakes from a freeze evaluates old counts at a new time."""
+        as_of = from_datetime(self.report.as_of) if self.report.as_of else 0
+        return b"%020d%020d" % (as_of, from_datetime(self.evaluated_at))
+
+    def supersedes(self, held: "Posting | None") -> bool:
+        return (
+            held is None or self.stamp >= held.stamp or self.evaluated_at - held.evaluated_at > EVALUATION_AGE
+        )
+
+
+@dataclass
+class _Place:
+    posting: Posting | None = None
+    owned: bool = False
+    sharing: asyncio.Task[None] | None = None
+    fetched_stamp: bytes | None = None
+    fetching: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def offer(self, posting: Posting) -> None:
+        if posting.supersedes(self.posting):
+            self.posting = posting
+
+
+class Board:
+    def __init__(self, monitors: Sequence[Monitor], redis: "Redis | None" = None) -> None:
+        self.monitors = {monitor.name: monitor for monitor in monitors}
+        self.redis_up: bool | None = None  # None until Redis has been tried
+        self._redis: Any = redis
+        self._places = {name: _Place() for name in self.monitors}
+
+    async def publish(self, report: Report) -> None:
+        """Called by the evaluator's owner. Returns at once, whatever state Redis is in."""
+        if report.evaluated_at is None:
+            report = msgspec.structs.replace(report, evaluated_at=datetime.now(UTC))
+        place = self._places[report.monitor]
+        place.owned = True
+        place.offer(Posting(report))
+        if self._redis is not None and (place.sharing is None or place.sharing.done()):
+            place.sharing = asyncio.create_task(self._share(report.monitor))
+
+    def withdraw(self, name: str) -> None:
+        """This worker no longer owns the evaluator, so it stops exporting the monitor's model metrics."""
+        self._places[name].owned = False
+
+    def owned(self, name: str) -> Posting | None:
+        place = self._places[name]
+        return place.posting if place.owned else None
+
+    async def latest(self, name: str) -> Posting | None:
+        place = self._places[name]
+        if self._redis is not None and not place.owned:
+            try:
+                await self._fetch(name)
+            except (RedisError, OSError, msgspec.DecodeError) as error:
+                self._note_redis(error)
+            else:
+                self._note_redis(None)
+        return place.posting
+
+    async def report(self, name: str) -> Report | None:
+        posting = await self.latest(name)
+        return posting.report if posting else None
+
+    async def close(self) -> None:
+        tasks = [place.sharing for place in self._places.values() if place.sharing]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _share(self, name: str) -> None:
+        key, shared = KEY.format(monitor=name), None
+        while (posting := self.owned(name)) and posting is not shared:
+            shared = posting
+            cost = await asyncio.to_thread(_encode, posting)
+            try:
+                async with asyncio.timeout(TRANSFER_SECONDS):
+                    await self._redis.eval(_STORE_IF_NEWER, 1, key, posting.stamp, posting.json, KEY_SECONDS)
+            except (RedisError, OSError) as error:
+                self._note_redis(error)
+            else:
+                self._note_redis(None)
+            await asyncio.sleep(min(cost / ENCODING_SHARE, LONGEST_REST_SECONDS))
+
+    async def _fetch(self, name: str) -> None:
+        key, place = KEY.format(monitor=name), self._places[name]
+        async with asyncio.timeout(LOOKUP_SECONDS):
+            stamp = await self._redis.hget(key, "stamp")
+        async with asyncio.timeout(TRANSFER_SECONDS), place.fetching:
+            if stamp in (None, place.fetched_stamp):
+                return
+            stamp, body = await self._redis.hmget(key, "stamp", "report")
+            if body is not None:
+                posting = Posting(await asyncio.to_thread(msgspec.json.decode, body, type=Report))
+                posting.json = body
+                place.offer(posting)
+                place.fetched_stamp = stamp
+
+    def _note_redis(self, error: Exception | None) -> None:
+        if error is not None and self.redis_up is not False:
+            log.warning("Reports cannot be shared through Redis for now: %s", str(error) or "it timed out")
+        elif error is None and self.redis_up is False:
+            log.warning("Reports are shared through Redis again")
+        self.redis_up = error is None
+
+
+def _encode(posting: Posting) -> float:
+    """Fill in the posting's JSON, and return the CPU-seconds that it took."""
+    began = time.thread_time()
+    _ = posting.json
+    return time.thread_time() - began

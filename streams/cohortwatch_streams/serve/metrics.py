@@ -1,0 +1,179 @@
+"""Reports and vitals as Prometheus samples."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+
+from msgspec.structs import asdict
+
+from cohortwatch.instants import SECOND
+from cohortwatch.monitor.spec import Monitor
+from cohortwatch.report.model import Cohort, Finding, Gain, Rate, Report
+from cohortwatch_streams.serve import names
+from cohortwatch_streams.serve.board import Board
+from cohortwatch_streams.serve.exposition import Exposition, labels
+from cohortwatch_streams.serve.vitals import Vitals
+
+_EDGES = ("lower", "upper", "worst_lower", "worst_upper")
+_OUTCOMES = ("true_positives", "false_negatives", "false_positives", "true_negatives")
+# Fewer cases than this may be a field that is unique per event, mapped as the version by mistake.
+_CASES_OF_A_REAL_VERSION = 30
+
+
+def worker_metrics(board: Board, vitals: Mapping[str, Vitals], now: datetime) -> bytes:
+    """What changes between evaluations. It is small, and reads state that the event loop owns."""
+    out = Exposition()
+    for name, monitor in board.monitors.items():
+        own, state = labels(monitor=name), vitals[name]
+        out.add(names.MONITOR, labels(monitor=name, owner=monitor.owner), 1)
+        out.add(names.READY, own, int(state.ready))
+        out.add(names.EVALUATION_SECONDS, own, state.evaluation_seconds)
+        for (topic, partition), lag in state.lag.items():
+            out.add(names.LAG, labels(monitor=name, topic=topic, partition=partition), lag)
+        for gauge, by_shard in (names.OPEN_CASES, state.open_cases), (names.STATE_BYTES, state.state_bytes):
+            for shard, value in by_shard.items():
+                out.add(gauge, labels(monitor=name, shard=shard), value)
+        if posting := board.owned(name):
+            if posting.report.as_of:
+                out.add(names.AS_OF_AGE, own, (now - posting.report.as_of).total_seconds())
+            if board.redis_up is not None:
+                out.add(names.REDIS_UP, own, int(board.redis_up))
+    return out.text()
+
+
+def model_metrics(owned: Sequence[tuple[Monitor, Report]]) -> bytes:
+    out = Exposition()
+    for monitor, report in owned:
+        _add_progress(out, monitor, report)
+        _add_cohorts(out, monitor, report)
+        _add_comparisons(out, report)
+        _add_findings(out, monitor, report)
+    return out.text()
+
+
+def exported_versions(report: Report) -> set[str]:
+    """Those under comparison first, then the most recently used of those that have real traffic."""
+    compared = {name for c in report.comparisons for name in (c.incumbent, c.challenger)}
+    ranked = sorted(
+        report.versions,
+        key=lambda v: (
+            v.name in compared,
+            v.eligible >= _CASES_OF_A_REAL_VERSION,
+            _seconds(v.window.end) or 0,
+            v.eligible,
+        ),
+        reverse=True,
+    )
+    return {version.name for version in ranked[: names.EXPORTED_VERSIONS]}
+
+
+def _add_progress(out: Exposition, monitor: Monitor, report: Report) -> None:
+    own = labels(monitor=report.monitor)
+    out.add(names.EVALUATED_AT, own, _seconds(report.evaluated_at))
+    out.add(names.AS_OF, own, _seconds(report.as_of))
+    out.add(names.READING_HISTORY, own, int(monitor.timed and report.as_of is None))
+    out.add(names.FRAME_START, own, _seconds(report.frame.start))
+    out.add(names.FRAME_END, own, _seconds(report.frame.end))
+    out.add(names.MATURITY, own, monitor.maturity_us / SECOND if monitor.timed else None)
+    out.add(names.LABEL_SILENCE, own, _label_silence(monitor, report))
+    out.add(names.BLIND_SPOTS, own, len(report.blind_spots))
+    for tally, events in asdict(report.intake).items():
+        out.add(names.INTAKE, labels(monitor=report.monitor, tally=tally), events)
+
+
+def _label_silence(monitor: Monitor, report: Report) -> float | None:
+    """Measured up to the latest decision, so that a model which is not in use owes no labels."""
+    starts = [version.window.start for version in report.versions if version.window.start]
+    ends = [version.window.end for version in report.versions if version.window.end]
+    if report.as_of is None or not starts or not ends:
+        return None
+    since = report.latest_label or min(starts) + timedelta(microseconds=monitor.maturity_us)
+    return max((min(max(ends), report.as_of) - since).total_seconds(), 0)
+
+
+def _add_cohorts(out: Exposition, monitor: Monitor, report: Report) -> None:
+    versions = exported_versions(report)
+    out.add(names.OMITTED_VERSIONS, labels(monitor=report.monitor), len(report.versions) - len(versions))
+    cohorts = [cohort for cohort in report.cohorts if cohort.version in versions]
+    places = [labels(monitor=report.monitor, version=c.version, **_cohort_labels(c.cohort)) for c in cohorts]
+
+    def add_counts(gauge: names.Gauge, label: str, fields: Sequence[str]) -> None:
+        for field in fields:
+            tail = b"," + labels(**{label: field})
+            out.add_column(gauge, [place + tail for place in places], [getattr(c, field) for c in cohorts])
+
+    add_counts(names.CASES, "state", ("mature", "pending", "missing"))
+    add_counts(names.OUTCOMES, "outcome", _OUTCOMES)
+    if monitor.labels.default is not None:
+        out.add_column(names.DEFAULTED, places, [cohort.defaulted for cohort in cohorts])
+    for metric in report.metrics:
+        own = labels(monitor=report.monitor, metric=metric.name)
+        out.add(names.BUDGET_MIN, own, metric.budget_min)
+        out.add(names.BUDGET_MAX, own, metric.budget_max)
+        tail = b"," + labels(metric=metric.name)
+        rates = {
+            place + tail: cohort.metrics[metric.name]
+            for place, cohort in zip(places, cohorts, strict=True)
+            if metric.name in cohort.metrics
+        }
+        _add_intervals(out, names.RATE, rates)
+
+
+def _add_comparisons(out: Exposition, report: Report) -> None:
+    for number, c in enumerate(report.comparisons, 1):
+        # The number tells apart two comparisons that differ only in design or tolerance.
+        own = labels(
+            monitor=report.monitor,
+            comparison=number,
+            incumbent=c.incumbent,
+            challenger=c.challenger,
+            metric=c.metric,
+        )
+        out.add(names.TOLERANCE, own, c.tolerance)
+        for verdict in "promote", "hold", "reject":
+            out.add(names.VERDICT, own + b"," + labels(verdict=verdict), int(c.verdict == verdict))
+        gains = {own + b"," + labels(**_cohort_labels(gain.cohort)): gain for gain in c.cohorts}
+        _add_intervals(out, names.GAIN, gains)
+        out.add_column(names.GAIN_BLOCKS, list(gains), [int(gain.blocks) for gain in gains.values()])
+
+
+def _add_findings(out: Exposition, monitor: Monitor, report: Report) -> None:
+    for certainty in "confirmed", "suspected":
+        held = sum(finding.certainty == certainty for finding in report.findings)
+        out.add(names.FINDINGS, labels(monitor=report.monitor, certainty=certainty), held)
+    # A finding that takes missing labels at their worst stands even when the label feed breaks.
+    missing_labels = "default" if monitor.labels.default is not None else monitor.labels.missing
+    evidence = {}
+    for finding in report.findings:
+        own = labels(monitor=report.monitor, finding=finding.id)
+        evidence[own] = finding
+        about = labels(
+            owner=finding.owner,
+            kind=finding.kind,
+            certainty=finding.certainty,
+            version=finding.version,
+            metric=finding.metric,
+            cohort=names.cohort_label(finding.cohort),
+            missing_labels=missing_labels,
+        )
+        out.add(names.FINDING, own + b"," + about, 1)
+        out.add(names.WINDOW_START, own, _seconds(finding.window.start))
+        out.add(names.WINDOW_END, own, _seconds(finding.window.end))
+    _add_intervals(out, names.EVIDENCE, evidence)
+
+
+def _add_intervals(
+    out: Exposition, gauges: Mapping[str, names.Gauge], rows: Mapping[bytes, Rate | Gain | Finding]
+) -> None:
+    """An undefined estimate has its counts and no edges."""
+    defined = {label_set: row for label_set, row in rows.items() if row.estimate is not None}
+    for field, gauge in gauges.items():
+        chosen = defined if field in _EDGES else rows
+        out.add_column(gauge, list(chosen), [getattr(row, field) for row in chosen.values()])
+
+
+def _cohort_labels(cohort: Cohort) -> dict[str, str]:
+    return {"grouping": ", ".join(cohort) or names.EVERYONE, "cohort": names.cohort_label(cohort)}
+
+
+def _seconds(moment: datetime | None) -> float | None:
+    return moment.timestamp() if moment else None

@@ -1,0 +1,166 @@
+"""The worker's HTTP server."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+import msgspec
+from aiohttp import hdrs, web
+from aiohttp.typedefs import Handler
+
+from cohortwatch.errors import Failure
+from cohortwatch_streams.serve import pages
+from cohortwatch_streams.serve.access import Access, access_for
+from cohortwatch_streams.serve.board import Board
+from cohortwatch_streams.serve.exposition import CONTENT_TYPE
+from cohortwatch_streams.serve.freshness import staleness
+from cohortwatch_streams.serve.gate import SELECTORS, Decision, decide
+from cohortwatch_streams.serve.metrics import model_metrics, worker_metrics
+from cohortwatch_streams.serve.renderings import Renderings
+from cohortwatch_streams.serve.vitals import Vitals
+
+_PUBLIC = {"healthz", "readyz", "runbook", "charts"}
+_HEADERS = {
+    "Content-Security-Policy": "frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Server": "cohortwatch",
+}
+
+
+async def serve(
+    board: Board, vitals: Mapping[str, Vitals], *, host: str, port: int, open_access: bool
+) -> web.AppRunner:
+    """Start listening. The runner's `cleanup()` stops the server and the board."""
+    app = _application(board, vitals, access_for(host, open_access=open_access))
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, host, port).start()
+    except (OSError, OverflowError) as error:
+        await runner.cleanup()
+        cause = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else error
+        raise Failure(f"cannot listen on {host}:{port}: {cause}; choose another --port or --host") from None
+    return runner
+
+
+def _application(board: Board, vitals: Mapping[str, Vitals], access: Access) -> web.Application:
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        route = request.match_info.route.name
+        if route not in _PUBLIC:
+            access.check(request, gate=route == "verdict")
+        return await handler(request)
+
+    async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
+        response.headers.update(_HEADERS)
+        response.headers.setdefault(hdrs.CACHE_CONTROL, "no-store")
+
+    site = _Site(board, vitals)
+    app = web.Application(middlewares=[guard])
+    app.on_response_prepare.append(add_headers)
+    app.on_cleanup.append(lambda _: board.close())
+    verdict = "/api/v1/monitors/{name}/gate/{verdict:promote|reject}"
+    app.add_routes(
+        [
+            web.get("/", site.index),
+            web.get("/_charts.js", site.charts, name="charts"),
+            web.get("/runbook", site.runbook, name="runbook"),
+            web.get("/metrics", site.metrics),
+            web.get("/healthz", site.healthz, name="healthz"),
+            web.get("/readyz", site.readyz, name="readyz"),
+            web.get("/api/v1/monitors", site.monitors),
+            web.get("/api/v1/monitors/{name}/report", site.report),
+            web.get("/api/v1/monitors/{name}/gate", site.gate),
+            web.get(verdict, site.verdict, name="verdict"),
+            web.post(verdict, site.verdict, name="verdict"),
+        ]
+    )
+    return app
+
+
+class _Site:
+    def __init__(self, board: Board, vitals: Mapping[str, Vitals]) -> None:
+        self._board = board
+        self._vitals = vitals
+        self._renderings = Renderings()
+
+    async def healthz(self, _: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def readyz(self, _: web.Request) -> web.Response:
+        if all(state.ready for state in self._vitals.values()):
+            return web.Response(text="ready\n")
+        return web.Response(status=503, text="recovering\n")
+
+    async def metrics(self, _: web.Request) -> web.Response:
+        postings = {name: posting for name in self._board.monitors if (posting := self._board.owned(name))}
+        owned = [(self._board.monitors[name], posting.report) for name, posting in postings.items()]
+        body = worker_metrics(self._board, self._vitals, datetime.now(UTC))
+        body += await self._renderings.get("metrics", postings, lambda: model_metrics(owned))
+        return web.Response(body=body, headers={hdrs.CONTENT_TYPE: CONTENT_TYPE})
+
+    async def index(self, request: web.Request) -> web.Response:
+        if "monitor" in request.query:
+            return await self._page(self._known(request.query["monitor"]))
+        names = list(self._board.monitors)
+        if len(names) == 1:
+            return await self._page(names[0])
+        reports = dict(zip(names, await asyncio.gather(*map(self._board.report, names)), strict=True))
+        return _html(await asyncio.to_thread(pages.index, reports))
+
+    async def charts(self, _: web.Request) -> web.Response:
+        body = await self._renderings.get("charts", None, pages.charts)
+        headers = {"Cache-Control": "max-age=86400"}
+        return web.Response(body=body, content_type="text/javascript", charset="utf-8", headers=headers)
+
+    async def runbook(self, _: web.Request) -> web.Response:
+        return _html(await self._renderings.get("runbook", None, pages.runbook))
+
+    async def monitors(self, _: web.Request) -> web.Response:
+        return _json({"monitors": list(self._board.monitors)})
+
+    async def report(self, request: web.Request) -> web.Response:
+        posting = await self._board.latest(self._known(request.match_info["name"]))
+        if posting is None:
+            return _json({"error": "there is no report yet"}, status=503)
+        body = await asyncio.to_thread(lambda: posting.json)
+        stale = staleness(posting.report, datetime.now(UTC))
+        headers = {"Cohortwatch-Stale": stale} if stale else {}
+        return web.Response(body=body, content_type="application/json", headers=headers)
+
+    async def gate(self, request: web.Request) -> web.Response:
+        """200 for every verdict: Argo Rollouts counts any other status as an error, and reads the body."""
+        return _json(await self._decide(request))
+
+    async def verdict(self, request: web.Request) -> web.Response:
+        """200 only for the verdict in the path: Flagger reads nothing but the status."""
+        verdict = (await self._decide(request)).verdict
+        return _json({"verdict": verdict}, status=200 if verdict == request.match_info["verdict"] else 412)
+
+    async def _page(self, name: str) -> web.Response:
+        posting = await self._board.latest(name)
+        report = posting.report if posting else None
+        return _html(await self._renderings.get(f"page/{name}", posting, lambda: pages.status(name, report)))
+
+    async def _decide(self, request: web.Request) -> Decision:
+        # A misspelt selector must not let the verdict on some other challenger through.
+        if not set(request.query) <= set(SELECTORS) or len(set(request.query)) < len(request.query):
+            raise web.HTTPBadRequest(text=f"The gate takes each of these once: {', '.join(SELECTORS)}.\n")
+        report = await self._board.report(self._known(request.match_info["name"]))
+        return decide(report, datetime.now(UTC), **request.query)
+
+    def _known(self, name: str) -> str:
+        if name not in self._board.monitors:
+            raise web.HTTPNotFound(text="This worker runs no such monitor; see /api/v1/monitors.\n")
+        return name
+
+
+def _json(value: object, status: int = 200) -> web.Response:
+    return web.Response(body=msgspec.json.encode(value), status=status, content_type="application/json")
+
+
+def _html(body: bytes) -> web.Response:
+    return web.Response(body=body, content_type="text/html", charset="utf-8")
