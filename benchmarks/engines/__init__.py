@@ -1,0 +1,1 @@
+"""Events per CPU-second of the worker and of other stream engines, from Kafka to final counts."""
