@@ -80,6 +80,7 @@ class Intake(Struct, frozen=True, kw_only=True):
     orphan_labels: int = 0
     expired: int = 0
     ineligible: int = 0
+    lost: int = 0  # records that Kafka deleted before they were read, so in none of the above
 
 
 @dataclass(frozen=True, eq=False)

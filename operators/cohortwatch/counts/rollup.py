@@ -3,17 +3,21 @@
 import numpy as np
 
 from cohortwatch.counts.ledger import ARCHIVE, Ints
-from cohortwatch.instants import DAY
+from cohortwatch.instants import DAY, HOUR, MINUTE
 
 KEPT = 400
 
 
 def rolled_up(buckets: Ints, end: int, bucket_size: int) -> Ints:
-    """Where each bucket goes: the KEPT before `end` stay, then whole days for KEPT days, then the archive.
+    """Where each bucket goes: KEPT stay before `end`, then KEPT minutes, hours and days, then the archive.
 
     Rolling up for an earlier `end` first does not change the result. Shards do that, and the report does it
     again for the end of its frame, so that files and topics give the same report.
     """
-    fine_from = (end - KEPT * bucket_size) // DAY * DAY
-    days = np.where(buckets < fine_from, buckets // DAY * DAY, buckets)
-    return np.where(days < end // DAY * DAY - KEPT * DAY, ARCHIVE, days)
+    finer = bucket_size
+    for coarser in (MINUTE, HOUR, DAY):
+        if coarser > finer and coarser % finer == 0:
+            edge = (end - KEPT * finer) // coarser * coarser
+            buckets = np.where(buckets < edge, buckets // coarser * coarser, buckets)
+            finer = coarser
+    return np.where(buckets < end // DAY * DAY - KEPT * DAY, ARCHIVE, buckets)

@@ -1,0 +1,107 @@
+"""The counting rules that decide which prediction and which label make a case.
+
+Everything here is a function of all the facts of some ids, distinct and in order. A new fact is handled by
+joining its id again, so there is no second, incremental form of any rule.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cohortwatch.cases.order import Events, Flags, follows_same, in_a_run
+from cohortwatch.counts.ledger import DISPUTED, SILENT, Ints
+from cohortwatch.mapping.facts import WITHDRAWN, Labels, Predictions, Rows
+from cohortwatch.monitor.spec import Monitor
+
+_NEVER = np.iinfo(np.int64).max // 2
+
+
+@dataclass(frozen=True)
+class Cases:
+    predictions: Predictions  # one a case
+    label: Ints  # the class, SILENT or DISPUTED
+    value: NDArray[np.floating]  # the label's value, where there is one
+
+    def __getitem__(self, rows: Rows) -> "Cases":
+        return Cases(self.predictions[rows], self.label[rows], self.value[rows])
+
+
+class LabelHistories:
+    """The labels of each id, oldest first."""
+
+    def __init__(self, labels: Labels) -> None:
+        self.labels = labels
+        same_id = follows_same(labels.key, labels.check)
+        self.starts = np.flatnonzero(~same_id)
+        self.lengths = np.diff(self.starts, append=len(labels))
+        self.clashes: Flags = same_id & follows_same(labels.time)
+        self.disputed = in_a_run(self.clashes)
+
+    def corrections(self) -> tuple[Rows, Rows]:
+        """The rows before and after each change of value. A dispute is no value, so it is passed over."""
+        rows = np.flatnonzero(~self.disputed & np.repeat(self.lengths > 1, self.lengths))
+        settled = self.labels[rows]
+        changes = np.flatnonzero(follows_same(settled.key, settled.check) & ~follows_same(settled.value))
+        return rows[changes - 1], rows[changes]
+
+    def find(self, predictions: Predictions) -> tuple[Rows, Rows]:
+        """The predictions that have a history, and the number of that history."""
+        key, check = self.labels.key[self.starts], self.labels.check[self.starts]
+        rows, histories = np.arange(len(predictions)), np.searchsorted(key, predictions.key)
+        found = np.full(len(predictions), -1)
+        # Goes round again only where two ids share a key.
+        while len(rows) and len(key):
+            hit = (histories < len(key)) & (key.take(histories, mode="clip") == predictions.key[rows])
+            rows, histories = rows[hit], histories[hit]
+            same = check[histories] == predictions.check[rows]
+            found[rows[same]] = histories[same]
+            rows, histories = rows[~same], histories[~same] + 1
+        rows = np.flatnonzero(found >= 0)
+        return rows, found[rows]
+
+    def latest(self, histories: Rows, deadline: Ints) -> Rows:
+        """The row of each history's last label up to its deadline, or -1."""
+        first = self.starts[histories]
+        rows = first + self.lengths[histories] - 1
+        behind = np.flatnonzero(self.labels.time[rows] > deadline)
+        while len(behind):
+            rows[behind] = np.where(rows[behind] > first[behind], rows[behind] - 1, -1)
+            behind = behind[(rows[behind] >= 0) & (self.labels.time[rows[behind]] > deadline[behind])]
+        return rows
+
+
+def earliest_of_each_case(predictions: Predictions) -> Predictions:
+    return predictions[~follows_same(predictions.key, predictions.check, predictions.version)]
+
+
+def join(monitor: Monitor, events: Events) -> tuple[Cases, dict[str, int]]:
+    """The cases, and the tallies that describe the facts behind them."""
+    predictions, labels = earliest_of_each_case(events.predictions), events.labels
+    cases = Cases(predictions, np.full(len(predictions), SILENT), np.zeros_like(predictions.score))
+    tallies = {"conflicts": len(events.predictions) - len(predictions)}
+    if not len(labels):
+        return cases, tallies
+
+    maturity, retention = (monitor.maturity_us, monitor.retention_us) if monitor.timed else (_NEVER, _NEVER)
+    histories = LabelHistories(labels)
+    joined, history = histories.find(predictions)
+    decided = predictions.time[joined]
+    rows = histories.latest(history, decided + retention)
+    joined, rows = joined[rows >= 0], rows[rows >= 0]
+    withdrawn = labels.value[rows] == WITHDRAWN
+    cases.value[joined] = value = np.where(withdrawn, 0, labels.value[rows])
+    label = np.zeros(len(rows), np.int64) if monitor.task == "numeric" else value.astype(np.int64)
+    label[withdrawn] = SILENT
+    label[histories.disputed[rows]] = DISPUTED
+    cases.label[joined] = label
+
+    due, closed = np.full(len(histories.starts), _NEVER), np.full(len(histories.starts), -1)
+    np.minimum.at(due, history, decided + maturity)
+    np.maximum.at(closed, history, decided + retention)
+    orphan = labels.time > np.repeat(closed, histories.lengths)
+    tallies["conflicts"] += int(histories.clashes.sum())
+    tallies["corrections"] = len(histories.corrections()[0])
+    tallies["orphan_labels"] = int(orphan.sum())
+    tallies["late_labels"] = int((~orphan & (labels.time > np.repeat(due, histories.lengths))).sum())
+    return cases, tallies
