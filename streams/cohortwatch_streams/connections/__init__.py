@@ -1,0 +1,1 @@
+"""Clients of Kafka, Redis and Schema Registry, set up from the environment."""
