@@ -1,0 +1,236 @@
+"""Prometheus rules.
+
+Model metrics come from whichever worker owns the evaluator, and vanish while it moves. The recording rules
+drop the worker's identity and *hold* each finding until a fresh report no longer has it, so a restart or an
+outage neither resolves an alert nor pages again.
+"""
+
+from typing import Any
+
+from cohortwatch_streams.serve import names
+from cohortwatch_streams.serve.freshness import AS_OF_AGE, EVALUATION_AGE
+
+Rule = dict[str, Any]
+
+SEEN = "monitor:cohortwatch_last_seen_timestamp_seconds:max"
+INTAKE = "monitor_tally:cohortwatch_intake_events:max"
+JOINED = "monitor:cohortwatch_joined_labels:max"
+FINDING = "finding:cohortwatch_finding:held"
+EVIDENCE = "finding_field:cohortwatch_finding_evidence:held"
+
+FORGET_SECONDS = 86_400  # a monitor that no worker has run for this long counts as retired
+LEAST_SILENCE_SECONDS = 900
+JOIN_WINDOW, LEAST_LABELS = "1h", 100
+REJECT_WINDOW, LEAST_REJECTS = "15m", 10
+
+# Spelt out where they are used: a scrape can land between two rules, but not within one.
+ALIVE = f"({names.EVALUATED_AT} > time() - {EVALUATION_AGE.seconds})"
+CURRENT = f"({ALIVE} and {names.READING_HISTORY} == 0)"
+
+
+def rule_groups(worker_url: str, runbook_url: str) -> list[dict[str, Any]]:
+    alerts = [*_finding_alerts(), *_pipeline_alerts(), *_feed_alerts()]
+    for alert in alerts:
+        alert["annotations"]["runbook_url"] = f"{runbook_url}#{alert['alert'].lower()}"
+        alert["annotations"]["status_url"] = (
+            worker_url + "/{{ with $labels.monitor }}?monitor={{ . }}{{ end }}"
+        )
+    # One group, since its rules run in order and the alerts must see this round's recordings.
+    return [{"name": "cohortwatch", "rules": [*_recordings(), *alerts]}]
+
+
+def _recordings() -> list[Rule]:
+    def held(name: str, fresh: str) -> str:
+        return f"{fresh} or ({name} unless on (monitor) {CURRENT}) and on (monitor) {SEEN}"
+
+    evidence = "|".join(map(str, [*names.EVIDENCE.values(), names.WINDOW_START, names.WINDOW_END]))
+    by_field = f'label_replace({{__name__=~"{evidence}"}}, "field", "$1", "__name__", "{names.FINDING}_(.+)")'
+    about = "monitor, owner, finding, kind, certainty, version, metric, cohort, missing_labels"
+    expressions = {
+        # topk keeps one owner for each monitor when the monitor file names a new one.
+        SEEN: f"topk by (monitor) (1, max by (monitor, owner) (timestamp({names.MONITOR}))"
+        f" or last_over_time({SEEN}[{FORGET_SECONDS}s]) > time() - {FORGET_SECONDS})",
+        INTAKE: f"max by (monitor, tally) ({names.INTAKE}) and on (monitor) {CURRENT}",
+        JOINED: f"{_tally('labels')} - {_tally('orphan_labels')}",
+        FINDING: held(FINDING, f"max by ({about}) ({names.FINDING})"),
+        EVIDENCE: held(EVIDENCE, f"max by (monitor, finding, field) ({by_field})"),
+    }
+    return [{"record": name, "expr": expression} for name, expression in expressions.items()]
+
+
+def _finding_alerts() -> list[Rule]:
+    def field(gauge: names.Gauge, style: str) -> str:
+        name = gauge.name.removeprefix(f"{names.FINDING}_")
+        return _lookup(f'{EVIDENCE}{{monitor=%q,finding=%q,field="{name}"}}', ["monitor", "finding"], style)
+
+    count, number, moment = 'printf "%.12g"', 'printf "%.3g"', "humanizeTimestamp"
+    of = names.EVIDENCE
+    summary = (
+        "{{ $labels.monitor }}, version {{ $labels.version }}: {{ $labels.metric }} "
+        f'{{{{ if eq $labels.cohort "{names.EVERYONE}" }}}}overall'
+        "{{ else }}in {{ $labels.cohort }}{{ end }} "
+        '{{ if eq $labels.kind "budget" }}is outside its budget'
+        '{{ else if eq $labels.kind "gap" }}is worse than in another cohort by more than the allowed gap'
+        '{{ else if eq $labels.kind "change" }}is worse than in its own past'
+        "{{ else }}is worse than the incumbent's{{ end }}"
+    )
+    description = (
+        f"{field(of['numerator'], count)} of {field(of['denominator'], count)} labelled cases, "
+        f"and {field(of['missing'], count)} without a label. "
+        f"Estimate {field(of['estimate'], number)}, "
+        f"interval {field(of['lower'], number)} to {field(of['upper'], number)}, "
+        f"limit {field(of['limit'], number)}. "
+        f"Decisions from {field(names.WINDOW_START, moment)} to {field(names.WINDOW_END, moment)}."
+    )
+    return [
+        _alert(
+            "FindingConfirmed",
+            f'{FINDING}{{certainty="confirmed"}}',
+            scope="model",
+            summary=summary,
+            description=description,
+        ),
+        _alert(
+            "FindingSuspected",
+            f'{FINDING}{{certainty="suspected"}}',
+            scope="model",
+            severity="ticket",
+            summary=summary,
+            description=f"{description} The missing labels could overturn this.",
+        ),
+    ]
+
+
+def _pipeline_alerts() -> list[Rule]:
+    first_steps = "Check that the workers run, that they reach Kafka, and that Prometheus can scrape them."
+    absent = _alert(
+        "Absent",
+        f"absent({SEEN})",
+        wait="2m",
+        scope="pipeline",
+        summary="Prometheus sees no cohortwatch worker",
+        description=f"No model is being watched. {first_steps} A scrape needs the workers' token.",
+    )
+    absent["labels"]["owner"] = "platform"
+    lag = _lookup(f"sum(max by (topic, partition) ({names.LAG}{{monitor=%q}}))", ["monitor"], 'printf "%.0f"')
+    return [
+        absent,
+        _alert(
+            "MonitorDown",
+            f"{SEEN} unless on (monitor) {ALIVE}",
+            wait="2m",
+            scope="pipeline",
+            summary="{{ $labels.monitor }} is not being evaluated",
+            description="No worker has a fresh report, so new findings go unseen and old ones are held. "
+            f"A worker was last scraped at {{{{ $value | humanizeTimestamp }}}}. {first_steps}",
+        ),
+        _alert(
+            "AsOfStalled",
+            _with_owner(f"max by (monitor) ({names.AS_OF_AGE}) > {AS_OF_AGE.seconds}"),
+            wait="5m",
+            scope="pipeline",
+            summary="{{ $labels.monitor }} is {{ $value | humanizeDuration }} behind its topics",
+            description=f"Its reports describe the past, and its gate holds. Unread records: {lag}.",
+        ),
+        _alert(
+            "StillReadingHistory",
+            _with_owner(f"max by (monitor) ({names.READING_HISTORY}) == 1"),
+            wait="1h",
+            scope="pipeline",
+            severity="ticket",
+            summary="{{ $labels.monitor }} has been reading history for over an hour",
+            description=f"It can raise no finding until it is done. Unread records: {lag}.",
+        ),
+    ]
+
+
+def _feed_alerts() -> list[Rule]:
+    labels, joined = _recent(_tally("labels"), JOIN_WINDOW), _recent(JOINED, JOIN_WINDOW)
+    usual_join_rate = f"{JOINED} / {_tally('labels')}"
+    read = _tally("predictions|labels|rejected")
+    rejected, recently_read = _recent(_tally("rejected"), REJECT_WINDOW), _recent(read, REJECT_WINDOW)
+    usual_reject_rate = f"{_tally('rejected')} / {read}"
+    lost = _tally("lost")
+    patience = f"clamp_min(max by (monitor) ({names.MATURITY}) / 4, {LEAST_SILENCE_SECONDS})"
+
+    def count(expression: str) -> str:
+        return _lookup(f"{expression} and on (monitor) {SEEN}{{monitor=%q}}", ["monitor"], 'printf "%.0f"')
+
+    return [
+        _alert(
+            "LabelsSilent",
+            _with_owner(f"max by (monitor) ({names.LABEL_SILENCE}) > {patience}"),
+            wait="5m",
+            scope="feed",
+            summary="{{ $labels.monitor }} has had no label for {{ $value | humanizeDuration }}",
+            description="Decisions went on all that time, and will be missing unless their labels come. "
+            f"So far: {count(_tally('predictions'))} predictions and {count(_tally('labels'))} labels.",
+        ),
+        _alert(
+            "JoinRateCollapsed",
+            _with_owner(
+                f"clamp_min({joined}, 0) / ({labels} >= {LEAST_LABELS})"
+                f" < clamp_min({usual_join_rate} / 2, 0.01)"
+            ),
+            wait="15m",
+            scope="feed",
+            summary="{{ $labels.monitor }}: only {{ $value | humanizePercentage }} of labels join",
+            description=f"{count(joined)} of {count(labels)} labels in the last {JOIN_WINDOW}, "
+            f"against {count(JOINED)} of {count(_tally('labels'))} in all.",
+        ),
+        _alert(
+            "RejectsRising",
+            _with_owner(
+                f"({rejected} >= {LEAST_REJECTS}) / {recently_read}"
+                f" > clamp(2 * {usual_reject_rate}, 0.01, 0.1)"
+            ),
+            wait="5m",
+            scope="feed",
+            summary="{{ $labels.monitor }} rejects {{ $value | humanizePercentage }} of its events",
+            description=f"{count(rejected)} of {count(recently_read)} events in the last {REJECT_WINDOW}. "
+            "The causes are in the topic cohortwatch.{{ $labels.monitor }}.rejects.",
+        ),
+        _alert(
+            "InputLost",
+            # Loss tends to follow an outage, when there is no earlier sample to compare with.
+            _with_owner(f"{lost} > 0 unless {lost} <= max_over_time({lost}[1d:5m] offset 1h)"),
+            scope="feed",
+            summary="{{ $labels.monitor }}: Kafka deleted input before it was read",
+            description='Records lost so far: {{ $value | printf "%.0f" }}. The gate holds.',
+        ),
+    ]
+
+
+def _alert(
+    name: str, expression: str, *, scope: str, severity: str = "page", wait: str = "0s", **annotations: str
+) -> Rule:
+    labels = {"severity": severity, "scope": scope, "service": "cohortwatch"}
+    return {
+        "alert": f"Cohortwatch{name}",
+        "expr": expression,
+        "for": wait,
+        "labels": labels,
+        "annotations": annotations,
+    }
+
+
+def _with_owner(expression: str) -> str:
+    return f"({expression}) * on (monitor) group_left (owner) group by (monitor, owner) ({SEEN})"
+
+
+def _tally(pattern: str) -> str:
+    return f'sum by (monitor) ({INTAKE}{{tally=~"{pattern}"}})'
+
+
+def _recent(expression: str, window: str) -> str:
+    """How much a tally grew. Unlike `offset`, this works across a gap and in a monitor's first hour."""
+    return f"({expression} - min_over_time({expression}[{window}:1m]))"
+
+
+def _lookup(query: str, labels: list[str], style: str) -> str:
+    """Template text for one number. `%q` in the query stands for each label, safely quoted."""
+    arguments = " ".join(f"$labels.{label}" for label in labels)
+    return (
+        f"{{{{ with printf `{query}` {arguments} | query }}}}{{{{ . | first | value | {style} }}}}"
+        "{{ else }}unknown{{ end }}"
+    )
