@@ -25,7 +25,8 @@ class GapRule(Section, kw_only=True):
 
 class ChangeRule(Section, kw_only=True):
     metric: str
-    tolerance: Margin | None = None
+    tolerance: Margin | None = None  # by default a tenth of the past rate, or of its complement if less
+    per: Literal["day", "bucket"] | None = None  # by default days, unless buckets are under a minute
     owner: str | None = None
 
 
@@ -35,5 +36,6 @@ class ComparisonRule(Section, kw_only=True):
     metric: str
     tolerance: Margin = 0.0
     design: Literal["paired", "split"] = "paired"
+    sampled: bool = False  # the user's claim that the cases scored by both versions are a random sample
     min_count: Annotated[int, Meta(ge=0)] = 30
     owner: str | None = None

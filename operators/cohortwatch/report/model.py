@@ -53,6 +53,8 @@ class MetricInfo(Record, kw_only=True):
     high: float = 1.0
     budget_min: float | None = None
     budget_max: float | None = None
+    numeric: bool = False  # a mean on the scale from `low` to `high`, rather than a share
+    counts_pending: bool = False  # it needs no label, so its window runs to `as_of`
 
 
 class VersionInfo(Record, kw_only=True):
@@ -60,7 +62,7 @@ class VersionInfo(Record, kw_only=True):
     threshold: float | None
     eligible: int
     window: Window  # from its first decision to its last, in whole buckets
-    live: bool  # it has decisions within retention
+    live: bool  # it has decisions within retention of the newest decision of any version
 
 
 class Series(Record, kw_only=True):

@@ -1,0 +1,1 @@
+"""From counts to rates, verdicts and findings, as numbers. The report puts them into words."""

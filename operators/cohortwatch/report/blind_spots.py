@@ -1,0 +1,116 @@
+"""What the numbers of a report cannot show, said in sentences."""
+
+from collections.abc import Iterator, Sequence
+
+from cohortwatch.counts.ledger import Intake, Ledger
+from cohortwatch.decisions.frame import Frame, Outage
+from cohortwatch.instants import format_duration
+from cohortwatch.monitor.cohorts import OTHER, UNKNOWN
+from cohortwatch.monitor.spec import Monitor
+from cohortwatch.report.model import CohortReport
+from cohortwatch.report.words import cohort_name, listing, moment, plural
+
+
+def unjoined_labels(intake: Intake) -> str | None:
+    if not (intake.predictions and intake.labels >= 5 and intake.orphan_labels >= 0.9 * intake.labels):
+        return None
+    return (
+        f"LABELS DO NOT JOIN: {intake.orphan_labels:,} of {intake.labels:,} labels have no prediction with "
+        "their id. Most likely `predictions.id` and `labels.id` name different things, or one side adds a "
+        "prefix or padding; otherwise the two inputs cover different periods."
+    )
+
+
+def outage_sentence(outage: Outage) -> str:
+    return (
+        f"Labels stopped from {moment(outage.start)} to {moment(outage.end)}, though they usually come at "
+        f"least every {format_duration(outage.usual)}. Cases that took the default label may have lost theirs."
+    )
+
+
+def about_intake(monitor: Monitor, ledger: Ledger) -> Iterator[str]:
+    intake = ledger.intake
+    events = intake.predictions + intake.labels + intake.rejected
+    if unjoined := unjoined_labels(intake):
+        yield unjoined
+    elif intake.orphan_labels > 0.2 * intake.labels:
+        yield (
+            f"{intake.orphan_labels:,} of {plural(intake.labels, 'label')} have no prediction. Predictions "
+            "may be lost or filtered out, or the labels may reach further back than they do."
+        )
+    if intake.rejected > 0.01 * events:
+        yield f"{intake.rejected:,} of {plural(events, 'event')} were rejected and are in no count."
+    if intake.expired > 0.01 * intake.predictions:
+        yield f"{plural(intake.expired, 'prediction')} came after retention had passed and are in no count."
+    if intake.conflicts > 0.01 * events:
+        yield (
+            f"{plural(intake.conflicts, 'event')} disagree with another of the same id. "
+            "The id may not be unique to a case, or the version may not be mapped."
+        )
+    if intake.late_labels > 0.05 * intake.labels:
+        yield (
+            f"{intake.late_labels:,} of {plural(intake.labels, 'label')} came after maturity, so the newest "
+            f"cases in the frame still lack theirs. A maturity of {monitor.maturity} may be too short."
+        )
+    if monitor.labels.final and intake.corrections:
+        yield (
+            f"Labels are declared final, yet {intake.corrections:,} changed. "
+            "Findings before maturity rest on that declaration."
+        )
+
+
+def about_frame(monitor: Monitor, ledger: Ledger, frame: Frame, as_of: int | None) -> Iterator[str]:
+    if not monitor.timed:
+        return
+    if as_of is None:
+        if ledger.cases:
+            yield "History is still being read, so every case is pending."
+    elif frame.end is None:
+        yield "No label has come, so silence cannot be told from a dead label feed and every case is pending."
+    elif frame.start == frame.end:
+        yield f"No case is mature yet: a decision counts {monitor.maturity} after it was made."
+    elif as_of - monitor.maturity_us - frame.end > frame.bucket + monitor.maturity_us // 10:
+        yield (
+            f"No label has come since {moment(ledger.latest_label or 0)}. The frame stops at "
+            f"{moment(frame.end)}, so that a dead label feed does not turn into default labels."
+        )
+
+
+def about_version(monitor: Monitor, cohorts: Sequence[CohortReport]) -> Iterator[str]:
+    everyone = cohorts[0]
+    version, due = everyone.version, everyone.mature + everyone.missing
+    if everyone.missing:
+        consequence = (
+            "The monitor file declares them missing at random, so no interval allows for them."
+            if monitor.labels.missing == "at_random"
+            else "Only the worst-case intervals allow for them."
+        )
+        yield f"{version}: no label for {everyone.missing:,} of {plural(due, 'case')} in the frame. {consequence}"
+        usual = everyone.missing / due
+        thin = [
+            cohort_name(c.cohort)
+            for c in cohorts
+            if c.missing >= 20 and c.missing / (c.mature + c.missing) > min(2 * usual + 0.02, usual + 0.2)
+        ]
+        if thin:
+            yield f"{version}: labels are missing far more often in {listing(thin)}."
+    if everyone.defaulted:
+        yield (
+            f"{version}: {everyone.defaulted:,} of {plural(everyone.mature, 'mature case')} had no label "
+            f"and count as {monitor.labels.default}, the default."
+        )
+    if everyone.true_positives == everyone.false_positives == 0 and everyone.mature >= 30:
+        yield (
+            f"{version} flagged none of its {plural(everyone.mature, 'mature case')}. "
+            "Check the threshold and which class is positive."
+        )
+    for cohort in cohorts:
+        if len(cohort.cohort) == 1 and cohort.eligible > 0.05 * everyone.eligible:
+            [(dimension, value)] = cohort.cohort.items()
+            share = f"{version}: {cohort.eligible:,} of {plural(everyone.eligible, 'case')}"
+            if value in monitor.cohorts[dimension].declared:
+                continue
+            if value == OTHER:
+                yield f"{share} have a value of {dimension} that is not declared. A failing group can hide there."
+            elif value == UNKNOWN:
+                yield f"{share} have no {dimension}. A failing group can hide there."
