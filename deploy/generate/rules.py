@@ -7,8 +7,8 @@ outage neither resolves an alert nor pages again.
 
 from typing import Any
 
+from cohortwatch_streams.render.attention import EVALUATION_OVERDUE, READING_OVERDUE
 from cohortwatch_streams.serve import names
-from cohortwatch_streams.serve.freshness import AS_OF_AGE, EVALUATION_AGE
 
 Rule = dict[str, Any]
 
@@ -24,7 +24,7 @@ JOIN_WINDOW, LEAST_LABELS = "1h", 100
 REJECT_WINDOW, LEAST_REJECTS = "15m", 10
 
 # Spelt out where they are used: a scrape can land between two rules, but not within one.
-ALIVE = f"({names.EVALUATED_AT} > time() - {EVALUATION_AGE.seconds})"
+ALIVE = f"({names.EVALUATED_AT} > time() - {EVALUATION_OVERDUE.seconds})"
 CURRENT = f"({ALIVE} and {names.READING_HISTORY} == 0)"
 
 
@@ -126,7 +126,7 @@ def _pipeline_alerts() -> list[Rule]:
         ),
         _alert(
             "AsOfStalled",
-            _with_owner(f"max by (monitor) ({names.AS_OF_AGE}) > {AS_OF_AGE.seconds}"),
+            _with_owner(f"max by (monitor) ({names.AS_OF_AGE}) > {READING_OVERDUE.seconds}"),
             wait="5m",
             scope="pipeline",
             summary="{{ $labels.monitor }} is {{ $value | humanizeDuration }} behind its topics",

@@ -19,7 +19,7 @@ from redis import RedisError
 from cohortwatch.instants import from_datetime
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.model import Report
-from cohortwatch_streams.serve.freshness import EVALUATION_AGE
+from cohortwatch_streams.render.attention import EVALUATION_OVERDUE
 
 if TYPE_CHECKING:
     from redis.asyncio import Redis
@@ -66,7 +66,9 @@ class Posting:
 
     def supersedes(self, held: "Posting | None") -> bool:
         return (
-            held is None or self.stamp >= held.stamp or self.evaluated_at - held.evaluated_at > EVALUATION_AGE
+            held is None
+            or self.stamp >= held.stamp
+            or self.evaluated_at - held.evaluated_at > EVALUATION_OVERDUE
         )
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from cohortwatch.report.model import Comparison, Report
-from cohortwatch_streams.serve.freshness import staleness
+from cohortwatch_streams.render.attention import staleness
 
 Verdict = Literal["promote", "hold", "reject"]
 SELECTORS = ("incumbent", "challenger", "metric")
@@ -22,13 +22,15 @@ class Decision(Struct, frozen=True, kw_only=True):
 def decide(report: Report | None, now: datetime, **wanted: str) -> Decision:
     """Promote only when the report is fresh and every comparison that matches `wanted` promotes."""
     if report is None:
-        return Decision(verdict="hold", reasons=["there is no report yet"])
+        return Decision(verdict="hold", reasons=["There is no report yet."])
     if stale := staleness(report, now):
-        return Decision(verdict="hold", reasons=[stale], as_of=report.as_of)
+        return Decision(verdict="hold", reasons=[f"The report is stale. {stale}"], as_of=report.as_of)
+    if report.maturity and report.as_of is None:
+        return Decision(verdict="hold", reasons=["The workers are still reading history."])
     chosen = [c for c in report.comparisons if all(getattr(c, key) == text for key, text in wanted.items())]
     if not chosen:
         which = "".join(f", {key} {text!r}" for key, text in wanted.items()).replace(",", " with", 1)
-        reason = f"the monitor file has no comparison{which}"
+        reason = f"The monitor file has no comparison{which}."
         return Decision(verdict="hold", reasons=[reason], as_of=report.as_of)
     verdict = max((c.verdict for c in chosen), key=["promote", "hold", "reject"].index)
     reasons = [reason for c in chosen if c.verdict == verdict for reason in c.reasons]

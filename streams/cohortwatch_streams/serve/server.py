@@ -10,11 +10,11 @@ from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
 from cohortwatch.errors import Failure
+from cohortwatch_streams.render.attention import staleness
 from cohortwatch_streams.serve import pages
 from cohortwatch_streams.serve.access import Access, access_for
 from cohortwatch_streams.serve.board import Board
 from cohortwatch_streams.serve.exposition import CONTENT_TYPE
-from cohortwatch_streams.serve.freshness import staleness
 from cohortwatch_streams.serve.gate import SELECTORS, Decision, decide
 from cohortwatch_streams.serve.metrics import model_metrics, worker_metrics
 from cohortwatch_streams.serve.renderings import Renderings
@@ -41,7 +41,8 @@ async def serve(
         await web.TCPSite(runner, host, port).start()
     except (OSError, OverflowError) as error:
         await runner.cleanup()
-        cause = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else error
+        code = getattr(error, "errno", None) or 0
+        cause = os.strerror(code) if code > 0 else error
         raise Failure(f"cannot listen on {host}:{port}: {cause}; choose another --port or --host") from None
     return runner
 
