@@ -27,6 +27,11 @@ def decide(report: Report | None, now: datetime, **wanted: str) -> Decision:
         return Decision(verdict="hold", reasons=[f"The report is stale. {stale}"], as_of=report.as_of)
     if report.maturity and report.as_of is None:
         return Decision(verdict="hold", reasons=["The workers are still reading history."])
+    return verdict_of(report, **wanted)
+
+
+def verdict_of(report: Report, **wanted: str) -> Decision:
+    """The most cautious verdict of the comparisons that match `wanted`, whatever the report's age."""
     chosen = [c for c in report.comparisons if all(getattr(c, key) == text for key, text in wanted.items())]
     if not chosen:
         which = "".join(f", {key} {text!r}" for key, text in wanted.items()).replace(",", " with", 1)
