@@ -1,0 +1,1 @@
+"""From the bytes of messages to columns: decode, open the envelope, take the mapped fields."""

@@ -1,0 +1,132 @@
+"""What a source wraps around an event's own fields."""
+
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import Any, Literal, NamedTuple
+
+import pyarrow as pa
+
+from cohortwatch.mapping.events import CHANGED_AT, DELETED
+from cohortwatch.monitor.inputs import Input, LabelInput
+from cohortwatch_streams.codecs.shape import Keys, pluck, spellings
+
+
+class Place(NamedTuple):
+    """One spot where a field may be. A case is the body itself, or an item of the list that `each` names."""
+
+    part: Literal["case", "body", "message", "key", "header", "timestamp"]
+    keys: Keys = ()
+
+
+@dataclass
+class Opened:
+    """One entry for each document."""
+
+    messages: list[Any]
+    bodies: list[Any]
+    columns: dict[str, pa.Array] = field(default_factory=dict)
+    ignored: list[int] = field(default_factory=list)
+    faults: dict[int, str] = field(default_factory=dict)
+
+
+class Envelope:
+    """No envelope: the message is the body."""
+
+    # Where in a document the message and the body may be, and what `open` itself reads.
+    message_at: list[Keys] = [()]
+    body_at: list[Keys] = [()]
+    reads: list[Keys] = []
+
+    def __init__(self, source: Input) -> None:
+        self.source = source
+
+    def places(self, path: str) -> list[Place]:
+        """Where to look for a path, in order."""
+        head, _, rest = path.partition(".")
+        below = spellings(rest) if rest else [()]
+        match head:
+            case "$timestamp":
+                return [Place("timestamp")]
+            case "$header":
+                return [Place("header", (rest,))]
+            case "$key":
+                return [Place("key", keys) for keys in below]
+            case "$message":
+                return [Place("message", keys) for keys in below]
+        return [Place("case", keys) for keys in spellings(path)]
+
+    def open(self, documents: list[Any]) -> Opened:
+        return Opened(documents, documents)
+
+
+class CloudEvents(Envelope):
+    """Attributes are in `ce_` headers or around `data`. The same paths reach them in both modes."""
+
+    body_at = [(), ("data",)]
+    reads = [("specversion",)]
+
+    def places(self, path: str) -> list[Place]:
+        for prefix in ("$message.", "$header.ce_"):
+            if path.startswith(prefix):
+                name = path.removeprefix(prefix)
+                if name.startswith("data."):
+                    return [Place("body", keys) for keys in spellings(name.removeprefix("data."))]
+                return [Place("header", (f"ce_{name}",)), Place("message", (name,))]
+        return super().places(path)
+
+    def open(self, documents: list[Any]) -> Opened:
+        structured = list(zip(documents, pluck(documents, ("specversion",)), strict=True))
+        messages = [document if version else None for document, version in structured]
+        wrapped = zip(structured, pluck(documents, ("data",)), strict=True)
+        return Opened(messages, [data if version else document for (document, version), data in wrapped])
+
+
+class Debezium(Envelope):
+    """The body is the row after the change, or for a delete the row before it."""
+
+    _CLOCKS = {("source", "ts_us"): 1, ("source", "ts_ms"): 1000, ("ts_ms",): 1000}
+
+    message_at = [(), ("payload",)]
+    body_at = [("after",), ("before",), ("payload", "after"), ("payload", "before")]
+    reads = [("op",), *_CLOCKS]
+
+    def places(self, path: str) -> list[Place]:
+        places = super().places(path)
+        return places + [Place("key", ("payload", *keys)) for part, keys in places if part == "key" and keys]
+
+    def open(self, documents: list[Any]) -> Opened:
+        messages = [
+            inner or outer for inner, outer in zip(pluck(documents, ("payload",)), documents, strict=True)
+        ]
+        operations = pluck(messages, ("op",))
+        deleted = [operation == "d" for operation in operations]
+        rows = zip(deleted, pluck(messages, ("before",)), pluck(messages, ("after",)), strict=True)
+        opened = Opened(messages, [before if gone else after for gone, before, after in rows])
+
+        # A decision was made even if its row is deleted later. Truncates and messages name no row.
+        ignored = ("t", "m") if isinstance(self.source, LabelInput) else ("t", "m", "d")
+        times: list[int | None] = [None] * len(messages)
+        clocks = [(pluck(messages, keys), unit) for keys, unit in self._CLOCKS.items()]
+        for position in compress(range(len(messages)), (op not in ("c", "r") for op in operations)):
+            if operations[position] in ignored:
+                opened.ignored.append(position)
+            elif operations[position] not in ("u", "d"):
+                opened.faults[position] = "is not a Debezium change event: it has no known `op`"
+            elif time := _first_time([(ticks[position], unit) for ticks, unit in clocks]):
+                times[position] = time
+            else:
+                opened.faults[position] = "is a Debezium change with no `ts_ms` to date it"
+        opened.columns[DELETED] = pa.array(deleted, pa.bool_())
+        opened.columns[CHANGED_AT] = pa.array(times, pa.timestamp("us", "UTC"))
+        return opened
+
+
+def _first_time(clocks: list[tuple[Any, int]]) -> int | None:
+    return next((n * unit for n, unit in clocks if type(n) is int and 0 < n * unit < 2**62), None)
+
+
+ENVELOPES: dict[str | None, type[Envelope]] = {
+    None: Envelope,
+    "cloudevents": CloudEvents,
+    "debezium": Debezium,
+}

@@ -1,0 +1,63 @@
+"""Schema Registry's wire format: a zero byte, a schema id of four bytes, then the body.
+
+Each message is read with the schema that it was written with, so schemas may change within a topic.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from importlib import import_module
+
+from cohortwatch_streams.codecs.codec import Codec, Decoded, Unreadable
+from cohortwatch_streams.codecs.shape import Shape
+from cohortwatch_streams.connections.registry import Registry
+
+# For each type of schema, the module whose `schema_codec(schema, shape)` reads its bodies.
+SCHEMA_CODECS = {
+    "AVRO": "cohortwatch_streams.codecs.avro",
+    "PROTOBUF": "cohortwatch_streams.codecs.protobuf",
+    "JSON": "cohortwatch_streams.codecs.json",
+}
+_HEAD = 5
+
+
+class FramedCodec:
+    def __init__(self, shape: Shape, registry: Registry) -> None:
+        self._shape, self._registry = shape, registry
+        # An unknown id raises and so is not cached: a replica of the registry may only be lagging.
+        self._codec = lru_cache(1000)(self._open)
+
+    def __call__(self, payloads: Sequence[bytes]) -> Decoded:
+        by_head: dict[bytes, list[int]] = defaultdict(list)
+        for position, payload in enumerate(payloads):
+            by_head[payload[:_HEAD]].append(position)
+
+        decoded = Decoded([None] * len(payloads), {})
+        for head, positions in by_head.items():
+            try:
+                documents, faults = self._codec(head)([payloads[at][_HEAD:] for at in positions])
+            except Unreadable as cause:
+                decoded.faults.update(dict.fromkeys(positions, str(cause)))
+                continue
+            if len(by_head) == 1:
+                return Decoded(documents, faults)
+            for position, document in zip(positions, documents, strict=True):
+                decoded.documents[position] = document
+            decoded.faults.update({positions[index]: cause for index, cause in faults.items()})
+        return decoded
+
+    def _open(self, head: bytes) -> Codec:
+        if len(head) < _HEAD or head[0] != 0:
+            raise Unreadable("does not begin with Schema Registry's zero byte and schema id")
+        schema_id = int.from_bytes(head[1:], signed=True)
+        schema = self._registry.schema(schema_id) if schema_id > 0 else None
+        if schema is None:
+            raise Unreadable("names a schema that the registry does not have")
+        if schema.type not in SCHEMA_CODECS:
+            raise Unreadable(f"has a schema that is none of {', '.join(SCHEMA_CODECS)}")
+        module = import_module(SCHEMA_CODECS[schema.type])
+        try:
+            codec: Codec = module.schema_codec(schema, self._shape)
+        except Exception:  # parsers of schemas raise every kind of error
+            raise Unreadable(f"has a schema that is not valid {schema.type}") from None
+        return codec

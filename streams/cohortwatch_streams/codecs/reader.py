@@ -1,0 +1,34 @@
+"""From the Kafka records of one side of a monitor to facts."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from cohortwatch.mapping.events import map_labels, map_predictions, paths
+from cohortwatch.mapping.mapped import Mapped
+from cohortwatch.monitor.inputs import Side
+from cohortwatch.monitor.spec import Monitor
+from cohortwatch_streams.codecs.extract import Extractor
+from cohortwatch_streams.codecs.metadata import Record
+
+if TYPE_CHECKING:
+    from cohortwatch_streams.connections.registry import Registry
+
+
+class EventReader:
+    """Row numbers in a result are positions in the input, repeated where a message holds several cases."""
+
+    def __init__(self, monitor: Monitor, side: Side, registry: "Registry | None" = None) -> None:
+        self._monitor = monitor
+        self._map = map_labels if side == "labels" else map_predictions
+        self._extractor = Extractor(monitor.input(side), paths(monitor, side), registry)
+
+    def read(self, records: Sequence[Record], now: int) -> Mapped[Any]:
+        """Raises only `RegistryUnavailable`, after which the same records can be read again."""
+        return self.read_payloads([record.value for record in records], now, records)
+
+    def read_payloads(
+        self, payloads: Sequence[bytes | None], now: int, records: Sequence[Record] = ()
+    ) -> Mapped[Any]:
+        found = self._extractor.extract(payloads, records)
+        mapped: Mapped[Any] = self._map(self._monitor, found.columns, found.rows, now)
+        return found.settle(mapped)
