@@ -12,7 +12,8 @@ _COLUMNS = 24
 
 def dashboard(uid: str, title: str, description: str, variables: list[Json], rows: list[list[Json]]) -> Json:
     """The panels of a row share its width."""
-    panels, top = [], 0
+    panels: list[Json] = []
+    top = 0
     for row in rows:
         width, height = _COLUMNS // len(row), 4 if row[0]["type"] == "stat" else 9
         for place, panel in enumerate(row):

@@ -1,3 +1,4 @@
+import json
 import subprocess
 from pathlib import Path
 
@@ -5,6 +6,7 @@ from ruamel.yaml import YAML
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
+CHART = DEPLOY / "helm/cohortwatch"
 
 
 def run(*command, **options):
@@ -19,3 +21,13 @@ def load(path):
 
 def alerts():
     return {r["alert"]: r for r in load("prometheus/rules.yml")["groups"][0]["rules"] if "alert" in r}
+
+
+def compose_services():
+    return json.loads(run("docker-compose", "config", "--format=json"))["services"]
+
+
+def render_chart(values):
+    """The manifests of a release named cohortwatch, by kind and name."""
+    text = run("helm", "template", "cohortwatch", CHART, "--values=-", input=json.dumps(values))
+    return {(m["kind"], m["metadata"]["name"]): m for m in YAML(typ="safe").load_all(text) if m}

@@ -9,11 +9,11 @@ monitors: {}
 
 kafka:
   broker: "" # required: HOST:PORT
-  replication: null # of the topics that workers create; the worker's default if null
+  replication: null # of the topics that workers create; the broker's default if null
   existingTopics: false # true: check the topics that you made, and create none
 
 redis:
-  url: "" # required for more than one replica; give its password through env or envFrom
+  url: "" # required for more than one replica; its password is COHORTWATCH_REDIS_PASSWORD
 
 auth:
   enabled: true # false lets anyone who reaches the pods read reports and metrics
@@ -22,7 +22,7 @@ auth:
 
 replicas: 2
 
-# Settings and credentials for Kafka, Redis and Schema Registry.
+# Settings and credentials for Kafka, Redis and Schema Registry: see docs/security.md.
 env: []
 envFrom: []
 secretFiles: [] # names of Secrets, each mounted at /run/secrets/NAME

@@ -6,7 +6,6 @@ Redis holds nothing else: the next report fills it again, and a replica keeps wh
 
 import asyncio
 import logging
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -20,6 +19,7 @@ from cohortwatch.instants import from_datetime
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.model import Report
 from cohortwatch_streams.render.attention import EVALUATION_OVERDUE
+from cohortwatch_streams.serve.renderings import costed
 
 if TYPE_CHECKING:
     from redis.asyncio import Redis
@@ -48,10 +48,11 @@ class Posting:
     """One report, and its JSON once somebody needs it."""
 
     report: Report
+    json: bytes = b""
 
-    @cached_property
-    def json(self) -> bytes:
-        return msgspec.json.encode(self.report)
+    def encoded(self) -> bytes:
+        self.json = self.json or msgspec.json.encode(self.report)
+        return self.json
 
     @cached_property
     def evaluated_at(self) -> datetime:
@@ -135,10 +136,10 @@ class Board:
         key, shared = KEY.format(monitor=name), None
         while (posting := self.owned(name)) and posting is not shared:
             shared = posting
-            cost = await asyncio.to_thread(_encode, posting)
+            body, cost = await asyncio.to_thread(costed, posting.encoded)
             try:
                 async with asyncio.timeout(TRANSFER_SECONDS):
-                    await self._redis.eval(_STORE_IF_NEWER, 1, key, posting.stamp, posting.json, KEY_SECONDS)
+                    await self._redis.eval(_STORE_IF_NEWER, 1, key, posting.stamp, body, KEY_SECONDS)
             except (RedisError, OSError) as error:
                 self._note_redis(error)
             else:
@@ -154,9 +155,7 @@ class Board:
                 return
             stamp, body = await self._redis.hmget(key, "stamp", "report")
             if body is not None:
-                posting = Posting(await asyncio.to_thread(msgspec.json.decode, body, type=Report))
-                posting.json = body
-                place.offer(posting)
+                place.offer(Posting(await asyncio.to_thread(msgspec.json.decode, body, type=Report), body))
                 place.fetched_stamp = stamp
 
     def _note_redis(self, error: Exception | None) -> None:
@@ -165,10 +164,3 @@ class Board:
         elif error is None and self.redis_up is False:
             log.warning("Reports are shared through Redis again")
         self.redis_up = error is None
-
-
-def _encode(posting: Posting) -> float:
-    """Fill in the posting's JSON, and return the CPU-seconds that it took."""
-    began = time.thread_time()
-    _ = posting.json
-    return time.thread_time() - began

@@ -3,17 +3,30 @@
 import asyncio
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 # A page states the report's age, so it is not kept for long even when the report stays the same.
 KEEP_SECONDS = 5
+# Threads share one interpreter, so an open page of thousands of cohorts must not be rendered back to back.
+SLOW_SECONDS = 0.5
+KEEP_SLOW_SECONDS = 20
 
 
 @dataclass
 class _Rendering:
     source: object
-    made: float
-    body: "asyncio.Future[bytes]"
+    result: asyncio.Future[tuple[bytes, float]]  # the body, and the CPU-seconds that it took
+    made: float = field(default_factory=time.monotonic)
+
+    def serves(self, source: object) -> bool:
+        if not self.result.done():
+            return True
+        if self.result.exception():
+            return False
+        age = time.monotonic() - self.made
+        if self.result.result()[1] > SLOW_SECONDS:
+            return age < KEEP_SLOW_SECONDS
+        return source == self.source and age < KEEP_SECONDS
 
 
 class Renderings:
@@ -21,11 +34,15 @@ class Renderings:
         self._kept: dict[str, _Rendering] = {}
 
     async def get(self, key: str, source: object, render: Callable[[], bytes]) -> bytes:
-        """The result of `render`, or of one for the same key that is under way or had the same source."""
+        """The result of `render`, or that of a recent rendering for the same key."""
         kept = self._kept.get(key)
-        if kept is None or (
-            kept.body.done() and (kept.source != source or time.monotonic() - kept.made > KEEP_SECONDS)
-        ):
-            body = asyncio.ensure_future(asyncio.to_thread(render))
-            kept = self._kept[key] = _Rendering(source, time.monotonic(), body)
-        return await asyncio.shield(kept.body)
+        if kept is None or not kept.serves(source):
+            kept = self._kept[key] = _Rendering(
+                source, asyncio.create_task(asyncio.to_thread(costed, render))
+            )
+        return (await asyncio.shield(kept.result))[0]
+
+
+def costed(work: Callable[[], bytes]) -> tuple[bytes, float]:
+    began = time.thread_time()
+    return work(), time.thread_time() - began

@@ -127,7 +127,7 @@ class _Site:
         posting = await self._board.latest(self._known(request.match_info["name"]))
         if posting is None:
             return _json({"error": "there is no report yet"}, status=503)
-        body = await asyncio.to_thread(lambda: posting.json)
+        body = await asyncio.to_thread(posting.encoded)
         stale = staleness(posting.report, datetime.now(UTC))
         headers = {"Cohortwatch-Stale": stale} if stale else {}
         return web.Response(body=body, content_type="application/json", headers=headers)

@@ -28,7 +28,7 @@ spec:
       serviceAccountName: {{ quote . }}
       {{- end }}
       automountServiceAccountToken: false
-      enableServiceLinks: false # a Service named kafka or redis would set KAFKA_* or REDIS_* variables
+      enableServiceLinks: false # or Services named cohortwatch-* would set COHORTWATCH_* variables
       terminationGracePeriodSeconds: 40
       securityContext:
         runAsNonRoot: true
