@@ -1,5 +1,7 @@
 """Every stated limit. The docs list them under these names."""
 
+from cohortwatch.instants import DAY
+
 EVENT_BYTES = 4 << 20
 NESTING = 64
 COHORTS = 5_000
@@ -9,5 +11,8 @@ LIVE_VERSIONS = 200
 VERSION_CHARACTERS = 200
 EVENTS_PER_ID = 1_000
 SHARDS = 256
-FUTURE = 24 * 3600 * 10**6  # microseconds by which an event may be ahead of the clock
+FUTURE = DAY  # how far an event may be ahead of the clock
 MONITOR_BYTES = 1 << 20
+MONITOR_VALUES = 50_000
+DURATION = 3650 * DAY
+WHOLE_FILE_BYTES = 512 << 20  # unpacked, of the exports that cannot be streamed: a workbook, or one JSON list

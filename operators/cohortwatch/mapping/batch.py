@@ -36,6 +36,10 @@ class Batch:
         meanings = [field.translations.get(fold(word), word) for word in words]
         return pa.array(meanings, pa.string()).take(indices)
 
+    def stored_as(self, field: Field, kind: pa.DataType) -> bool:
+        column = self._columns.get(path_of(field) or "")
+        return column is not None and column.type == kind
+
     def passing(self, conditions: Filter) -> Mask:
         passed = np.ones(self.rows, np.bool_)
         for path, allowed in conditions.items():

@@ -17,9 +17,10 @@ from cohortwatch.mapping.times import read_times
 from cohortwatch.monitor.inputs import Field, Side, path_of
 from cohortwatch.monitor.spec import Monitor
 
-# Columns that a reader makes up: the id where the monitor maps none, and the mark on a deleted label.
-ROW = "$row"
-DELETED = "$withdrawn"
+# Columns that a reader makes up.
+ROW = "$row"  # the id where the monitor maps none
+DELETED = "$withdrawn"  # true on a label that was taken back
+CHANGED_AT = "$changed_at"  # when a stored row was changed, which overrides the time that it holds
 
 _NO_ROWS = np.empty(0, np.intp)
 _LARGEST_SCORE = float(np.finfo(np.float32).max)
@@ -43,7 +44,7 @@ def map_predictions(
     source, batch = monitor.predictions, Batch(columns, rows)
     filtered = batch.set_aside(~batch.passing(source.where))
     key, check = read_ids(batch, _id_field(monitor, "predictions"))
-    time = read_times(batch, source, now)
+    time = read_times(batch, source, now, columns.get(CHANGED_AT))
     versions, version_of_row = read_versions(batch, source.version)
 
     # A model need not have scored a case that is not eligible.
@@ -54,7 +55,8 @@ def map_predictions(
     batch.open[ineligible] = True
 
     if monitor.task != "numeric":
-        score = score.clip(-_LARGEST_SCORE, _LARGEST_SCORE).astype(np.float32) + np.float32(0)
+        # Narrowing must give neither infinity nor -0.0.
+        score = score.clip(-_LARGEST_SCORE, _LARGEST_SCORE).astype(np.float32) + 0  # type: ignore[assignment]
     codes = [version_code(name) for name in versions]
     version = np.array(codes, np.uint32).take(version_of_row)
     facts = _facts(Predictions, monitor, batch, [key, check, time, version, cell, predicted, score])
@@ -74,7 +76,9 @@ def map_labels(monitor: Monitor, columns: Mapping[str, pa.Array], rows: int, now
     value[deleted] = WITHDRAWN
     batch.open[deleted] = True
 
-    facts = _facts(Labels, monitor, batch, [key, check, read_times(batch, source, now), value])
+    facts = _facts(
+        Labels, monitor, batch, [key, check, read_times(batch, source, now, columns.get(CHANGED_AT)), value]
+    )
     return Mapped(facts, batch.open.nonzero()[0], sorted(batch.refusals), filtered, empty, {})
 
 

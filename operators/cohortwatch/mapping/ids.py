@@ -15,22 +15,26 @@ NOT_SINGLE = "is a record or a list, not a single value"
 
 _ABSENT = pa.array(["", "null", "NULL", "None", "nan", "NaN", "NA", "N/A", "#N/A", "<NA>", "\\N"])
 _LONGEST_ABSENT = 4
-_ROUNDED = r"-?\d(?:[.,]\d+)?[eE]\+\d+"
+# How a float is written once it is too large to hold every integer.
+_ROUNDED = r"-?(?:\d(?:[.,]\d+)?[eE]\+\d+|(?:9\d{15}|\d{17,})\.0)"
 _LOST_DIGITS = "was stored as a floating-point number and has lost digits; export it as text"
 
 
 def read_ids(batch: Batch, field: Field) -> tuple[NDArray[np.uint64], NDArray[np.uint32]]:
     column = batch.read(field)
     ids = pc.ascii_trim_whitespace(texts(column))
-    if column.type == pa.float64():
-        batch.refuse(np.abs(column.to_numpy(zero_copy_only=False)) >= 2.0**53, field, _LOST_DIGITS)
+    if column.type == pa.float64() and batch.stored_as(field, pa.float32()):
+        batch.refuse(np.abs(column.to_numpy(zero_copy_only=False)) >= 2.0**24, field, _LOST_DIGITS)
     # Most ids hold none of these characters, and searching all their bytes at once costs next to nothing.
     characters = ids.buffers()[2].to_pybytes()
+    if not characters.isascii():
+        ids = pc.utf8_normalize(pc.utf8_trim_whitespace(ids), "NFD")
     if b"{" in characters or b"[" in characters:
         batch.refuse(matches(ids, NESTED), field, NOT_SINGLE)
-    if b"+" in characters:
+    fractions = (b"." in characters and b".0" in characters) or (b"," in characters and b",0" in characters)
+    if fractions or b"+" in characters:
         batch.refuse(matches(ids, _ROUNDED), field, _LOST_DIGITS)
-    if b".0" in characters or b",0" in characters:
+    if fractions:
         ids = pc.replace_substring_regex(ids, r"^(-?(?:0|[1-9]\d*))(?:\.0+|,00?)$", r"\1")
     if (pc.binary_length(ids).to_numpy() <= _LONGEST_ABSENT).any():
         batch.refuse(pc.is_in(ids, _ABSENT).to_numpy(zero_copy_only=False), field, "is missing")

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping
 
 import numpy as np
@@ -28,7 +29,7 @@ def read_versions(batch: Batch, field: Field | None) -> tuple[list[str], NDArray
     if field is None:
         return [DEFAULT_VERSION], np.zeros(batch.rows, np.int32)
     words, indices = distinct(batch.read(field))
-    names = [word.strip() for word in words]
+    names = [unicodedata.normalize("NFC", word.strip()) for word in words]
     for cause, flawed in {
         "is missing": [not name for name in names],
         NOT_SINGLE: [bool(_NESTED.match(name)) for name in names],
@@ -59,10 +60,14 @@ def read_decisions(
         classes = _classes(batch, source.prediction, monitor.prediction_words, monitor)
         batch.refuse(classes == _BLANK, source.prediction, "is missing")
         return classes, score
-    thresholds = np.array([_threshold(source, name) for name in versions])[version_of_row]
+    thresholds = np.array([_threshold(source, name) for name in versions])
+    # Avro and Protobuf widen a single-precision 0.7 to 0.699999988, which is still on a threshold of 0.7.
+    with np.errstate(over="ignore"):
+        widened = thresholds.astype(np.float32)[version_of_row]
+    thresholds = thresholds[version_of_row]
     if source.version is not None:
         batch.refuse(np.isnan(thresholds), source.version, "has no entry in `thresholds`")
-    return score >= thresholds, score
+    return (score >= thresholds) | (score == widened), score
 
 
 def _threshold(source: PredictionInput, version: str) -> float:

@@ -15,7 +15,7 @@ from cohortwatch import limits
 from cohortwatch.instants import DAY, UNDATED, from_datetime
 from cohortwatch.mapping.batch import Batch
 from cohortwatch.mapping.numbers import PLAIN
-from cohortwatch.mapping.texts import interpreted, matches, texts
+from cohortwatch.mapping.texts import interpreted, matches, plain, texts
 from cohortwatch.monitor.inputs import EPOCH_UNITS, Input
 
 Instants = NDArray[np.int64]
@@ -40,10 +40,13 @@ _UNITS = np.array([EPOCH_UNITS[f"epoch_{unit}"] for unit in ("s", "ms", "us", "n
 _UNIT_STARTS = 3652 * DAY * 1000 // _UNITS[1:]
 
 
-def read_times(batch: Batch, source: Input, now: int) -> Instants:
+def read_times(batch: Batch, source: Input, now: int, overriding: pa.Array | None) -> Instants:
     if source.time is None:
         return np.full(batch.rows, UNDATED, np.int64)
     times = instants(batch.read(source.time), source)
+    if overriding is not None:
+        changed = instants(plain(overriding), source)
+        times = np.where(changed == UNREADABLE, times, changed)
     if ((times < EARLIEST) | (times > now + limits.FUTURE)).any():
         unreadable = (
             "does not fit `time_format`"

@@ -20,7 +20,7 @@ EPOCH_UNITS = {
 }
 
 # YAML scalars are kept as typed, so that version 1.10, code 007 and country NO stay what they are.
-Text = Annotated[str, Meta(extra_json_schema={"type": ["string", "number", "boolean"]})]
+Text = str
 Path = Annotated[str, Meta(min_length=1)]
 
 
@@ -28,7 +28,7 @@ class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A mapping in the monitor file."""
 
 
-class Source(Section, kw_only=True, dict=True):
+class Source(Section, frozen=True, kw_only=True, dict=True):
     """A constant, or a field whose values are translated."""
 
     field: Path | None = None
@@ -50,7 +50,7 @@ def path_of(field: Field | None) -> str | None:
     return field.field if isinstance(field, Source) else field
 
 
-class Input(Section, kw_only=True):
+class Input(Section, frozen=True, kw_only=True):
     topic: Path | None = None
     format: Literal["json", "registry"] = "json"
     envelope: Literal["cloudevents", "debezium"] | None = None
@@ -69,7 +69,7 @@ class Input(Section, kw_only=True):
         return binary_words(listed(self.positive), listed(self.negative))
 
 
-class PredictionInput(Input, kw_only=True):
+class PredictionInput(Input, frozen=True, kw_only=True):
     version: Field | None = None
     score: Field | None = None
     threshold: float | None = None
@@ -78,7 +78,7 @@ class PredictionInput(Input, kw_only=True):
     eligible: Filter = {}
 
 
-class LabelInput(Input, kw_only=True):
+class LabelInput(Input, frozen=True, kw_only=True):
     label: Field
     range: tuple[float, float] | None = None
     default: Text | None = None
@@ -86,7 +86,7 @@ class LabelInput(Input, kw_only=True):
     final: bool = False
 
 
-class Dimension(Section, kw_only=True):
+class Dimension(Section, frozen=True, kw_only=True):
     """One way to divide cases into cohorts. Its field is its own name unless `field` says otherwise."""
 
     field: Field | None = None

@@ -12,6 +12,7 @@ STANDARD = {**dict.fromkeys(YES, 1), **dict.fromkeys(NO, 0)}
 # "None" is left out, since as a label it may as well mean "no finding".
 MISSING = frozenset({"", "nan", "null", "na", "n/a", "#n/a", "<na>", "\\n"})
 
+_PADDING = " \t\r\n\0\u200b\ufeff"
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+|,00?)")
 
 
@@ -22,8 +23,8 @@ def fold(text: str) -> str:
     ('north', '17', '007', '1.10')
     """
     if not text.isascii():
-        text = unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold())
-    text = text.strip().lower()
+        text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKD", text).casefold())
+    text = text.strip(_PADDING).lower()
     whole = text.endswith("0") and _WHOLE.fullmatch(text)
     return whole[1] if whole else text
 

@@ -1,0 +1,117 @@
+"""The Python API, which `cohortwatch` exports and the commands of the same names call.
+
+`predictions` and `labels` are each a pandas or polars frame, an Arrow table, a dict of columns, or the path
+of a file, folder or glob. Without `labels`, they are read from `predictions`. Bad input raises `BadInput`.
+"""
+
+import os
+from collections.abc import Callable, Mapping
+from datetime import UTC, date, datetime
+from typing import Any, Unpack
+
+import pyarrow as pa
+
+from cohortwatch.cases.corrections import Correction
+from cohortwatch.errors import BadInput
+from cohortwatch.instants import from_datetime, parse_duration
+from cohortwatch.mapping.times import EARLIEST, instants
+from cohortwatch.monitor.inputs import Input
+from cohortwatch.monitor.parse import parse_monitor
+from cohortwatch.monitor.spec import Monitor
+from cohortwatch.report.model import Report
+from cohortwatch_streams.files.backtest import Backtest, summarise
+from cohortwatch_streams.files.export import Dialect, Export
+from cohortwatch_streams.files.monitor import load_monitor
+from cohortwatch_streams.files.review import Review
+from cohortwatch_streams.files.sketch import Sketch, sketched_monitor
+from cohortwatch_streams.serve.gate import Decision, verdict_of
+
+_LATEST = from_datetime(datetime(2200, 1, 1, tzinfo=UTC))
+
+
+class Options(Sketch, total=False):
+    """Either `config`, or the column names of `Sketch`."""
+
+    config: str | os.PathLike[str] | Mapping[str, Any] | Monitor
+    as_of: str | date
+    skip_bad_rows: bool
+    encoding: str
+    delimiter: str
+    sheet: str
+    progress: Callable[[str], None]
+
+
+def audit(predictions: Any, labels: Any = None, **options: Unpack[Options]) -> Report:
+    """Counts, intervals, comparisons and findings for every version and cohort."""
+    return _review(predictions, labels, options).report()
+
+
+def gate(
+    predictions: Any,
+    labels: Any = None,
+    *,
+    incumbent: str | None = None,
+    challenger: str | None = None,
+    metric: str | None = None,
+    **options: Unpack[Options],
+) -> Decision:
+    """One verdict over the monitor's comparisons, or over those with the given versions and metric."""
+    review = _review(predictions, labels, options)
+    wanted = _given({"incumbent": incumbent, "challenger": challenger, "metric": metric})
+    rules = review.monitor.comparisons
+    if not any(all(getattr(rule, key) == text for key, text in wanted.items()) for rule in rules):
+        raise BadInput(f"the monitor has no `comparisons`{f' with {wanted}' if rules else ''} to decide")
+    return verdict_of(review.report(), **wanted)
+
+
+def backtest(
+    predictions: Any, labels: Any = None, *, every: str | None = None, **options: Unpack[Options]
+) -> Backtest:
+    """The findings and verdicts that the monitor would have reached, looking once in `every`."""
+    review = _review(predictions, labels, options)
+    return summarise(review.monitor.name, review.past_reports(parse_duration(every) if every else None))
+
+
+def label_corrections(predictions: Any, labels: Any = None, **options: Unpack[Options]) -> list[Correction]:
+    """A record of each label that changed."""
+    return _review(predictions, labels, options).corrections()
+
+
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if value is not None}
+
+
+def _review(predictions: Any, labels: Any, options: Options) -> Review:
+    given = _given(options)
+    if unknown := given.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    dialect = Dialect(given.get("encoding"), given.get("delimiter"), given.get("sheet"))
+    export = Export(predictions, dialect)
+    sketch: Any = {key: value for key, value in given.items() if key in Sketch.__annotations__}
+    return Review(
+        _monitor(given.get("config"), sketch, export),
+        export,
+        None if labels is None else Export(labels, dialect),
+        now=from_datetime(datetime.now(UTC)),
+        as_of=_instant(given["as_of"]) if "as_of" in given else None,
+        **{key: given[key] for key in ("skip_bad_rows", "progress") if key in given},
+    )
+
+
+def _monitor(config: Any, sketch: Sketch, predictions: Export) -> Monitor:
+    if config is None:
+        return sketched_monitor(sketch, predictions)
+    if sketch:
+        raise BadInput(
+            f"--{min(sketch).replace('_', '-')} cannot go with --config; put it in the monitor file"
+        )
+    if isinstance(config, Monitor):
+        return config
+    return parse_monitor(config) if isinstance(config, Mapping) else load_monitor(config)
+
+
+def _instant(moment: str | date) -> int:
+    instant = int(instants(pa.array([moment]), Input())[0])
+    if not EARLIEST <= instant < _LATEST:
+        raise BadInput(f"--as-of {moment!r} is not a time such as 2026-03-01 or 2026-03-01T12:00:00Z")
+    return instant

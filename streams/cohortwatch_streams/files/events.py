@@ -1,0 +1,95 @@
+"""From an export to facts."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cohortwatch.errors import BadInput
+from cohortwatch.mapping.events import ROW, map_labels, map_predictions, paths
+from cohortwatch.mapping.mapped import Mapped, Refusal
+from cohortwatch.monitor.inputs import Input, Side
+from cohortwatch.monitor.spec import Monitor
+from cohortwatch.monitor.words import listed
+from cohortwatch_streams.files.export import Export, Part
+from cohortwatch_streams.files.spelling import settle
+from cohortwatch_streams.files.table import missing
+
+
+def read_events(
+    monitor: Monitor,
+    side: Side,
+    export: Export,
+    *,
+    now: int,
+    skip_bad_rows: bool = False,
+    progress: Callable[[str], None] = lambda text: None,
+) -> Iterator[Mapped[Any]]:
+    """Refusals carry the row numbers of their file. The first one is an error unless `skip_bad_rows`."""
+    source, wanted = monitor.input(side), paths(monitor, side)
+    stored = [path for path in wanted if path != ROW]
+    mapper = map_predictions if side == "predictions" else map_labels
+    done, previous = 0, None
+    for part, chunk in export.chunks(source, stored):
+        rows, columns = len(chunk.numbers), chunk.columns
+        if part is not previous:
+            _check_encoding(monitor, previous := part)
+        if rows and not done:
+            if not part.has_header:
+                _check_fields(export, source, part, [p for p in stored if columns[p].null_count == rows])
+            everything = (later.columns for _, later in export.chunks(source, stored))
+            try:
+                monitor = settle(monitor, side, columns, everything, semicolons=part.semicolons)
+            except BadInput as error:
+                raise BadInput(f"{part.name}: {str(error).removeprefix(f'{part.name}: ')}") from None
+        if ROW in wanted:
+            columns = {**columns, ROW: pa.array(np.arange(done, done + rows))}
+        mapped: Mapped[Any] = mapper(monitor, columns, rows, now)
+        refusals = [refusal._replace(row=int(chunk.numbers[refusal.row])) for refusal in mapped.refusals]
+        refusals = sorted([*refusals, *chunk.unreadable], key=lambda refusal: refusal.row)
+        if refusals and not skip_bad_rows:
+            raise BadInput(
+                f"{part.name}, {describe(refusals[0])} (--skip-bad-rows counts such rows and goes on)"
+            )
+        filtered = np.concatenate([mapped.filtered, np.full(chunk.filtered, -1)])
+        yield dataclasses.replace(mapped, refusals=refusals, filtered=filtered)
+        done += rows
+        progress(f"{side}: {done:,} rows read")
+
+
+def describe(refusal: Refusal) -> str:
+    value = "" if refusal.value is None else f" {refusal.value!r}"
+    return f"row {refusal.row}: {refusal.field}{value} {refusal.cause}"
+
+
+def _check_fields(export: Export, source: Input, first: Part, unseen: list[str]) -> None:
+    """A document may lack a field, but one that no document has is a mistake in the monitor file."""
+    if not unseen:
+        return
+    known = first.table.paths()
+    unseen = [path for path in unseen if not any(f".{name}".endswith(f".{path}") for name in known)]
+    for _, chunk in export.chunks(source, unseen) if unseen else ():
+        if not (unseen := [path for path in unseen if chunk.columns[path].null_count == len(chunk.numbers)]):
+            return
+    if unseen:
+        raise BadInput(f"{export.name}: {missing(unseen[0], known)}")
+
+
+def _check_encoding(monitor: Monitor, part: Part) -> None:
+    """Under a wrong code page, a declared word would match nothing and its cases would pass for `other`."""
+    if part.guessed_encoding:
+        filters = (monitor.predictions.where, monitor.predictions.eligible, monitor.labels.where)
+        words = [word for dimension in monitor.cohorts.values() for word in dimension.values]
+        words += [
+            word for conditions in filters for allowed in conditions.values() for word in listed(allowed)
+        ]
+        for word in words:
+            try:
+                word.encode(part.guessed_encoding)
+            except UnicodeError:
+                raise BadInput(
+                    f"{part.name}: is not Unicode, and {part.guessed_encoding} cannot spell {word!r}; "
+                    "name the encoding with --encoding"
+                ) from None

@@ -1,0 +1,92 @@
+"""A monitor run over exports: once for a report, or step by step through their past."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from cohortwatch.cases.census import replay, take_census
+from cohortwatch.cases.corrections import Correction, corrections
+from cohortwatch.errors import BadInput
+from cohortwatch.instants import DAY, UNDATED, format_duration, format_instant
+from cohortwatch.mapping.facts import Labels
+from cohortwatch.mapping.mapped import Mapped
+from cohortwatch.monitor.inputs import Side
+from cohortwatch.monitor.spec import Monitor
+from cohortwatch.report.build import Reporter
+from cohortwatch.report.model import Report
+from cohortwatch_streams.files.events import read_events
+from cohortwatch_streams.files.export import Export
+
+_MOST_STEPS = 10_000
+_USUAL_STEPS = 400
+
+
+@dataclass
+class Review:
+    monitor: Monitor
+    predictions: Export
+    labels: Export | None
+    now: int
+    as_of: int | None = None
+    skip_bad_rows: bool = False
+    progress: Callable[[str], None] = lambda text: None
+    _times: list[int] = field(default_factory=list)  # the first and last of each batch read
+
+    def __post_init__(self) -> None:
+        if self.as_of is not None and not self.monitor.timed:
+            raise BadInput("--as-of needs a monitor with `time` and `maturity`")
+        if self.labels is not None and self.monitor.predictions.id is None:
+            raise BadInput("joining a labels file needs an id: set `predictions.id`, or pass --id")
+
+    def report(self) -> Report:
+        ledger = take_census(self.monitor, self._read("predictions"), self._read("labels"), self.as_of)
+        return Reporter(self.monitor).report(ledger, self._end, labels_complete=self.as_of is not None)
+
+    def corrections(self) -> list[Correction]:
+        labels = Labels.concatenate(
+            [Labels.empty(self.monitor.task), *(m.facts for m in self._read("labels"))]
+        )
+        return corrections(self.monitor, labels if self.as_of is None else labels[labels.time <= self.as_of])
+
+    def past_reports(self, every: int | None) -> Iterator[Report]:
+        """The report at each multiple of `every` after the first event, and then the last one."""
+        if not self.monitor.timed:
+            raise BadInput("a backtest needs a monitor with `time` and `maturity`")
+        reporter, reached = Reporter(self.monitor), []
+
+        def instants() -> Iterator[int]:
+            # Only asked for once the exports are read, and their span is known.
+            for instant in self._steps(every):
+                reached.append(instant)
+                yield instant
+
+        for ledger in replay(self.monitor, self._read("predictions"), self._read("labels"), instants()):
+            self.progress(f"replayed up to {format_instant(reached[-1])}")
+            yield reporter.report(ledger, reached[-1], labels_complete=reached[-1] == self.as_of)
+
+    def _steps(self, every: int | None) -> list[int]:
+        end, bucket = self._end, self.monitor.bucket_us
+        if end is None or not self._times:
+            raise BadInput(f"{self.predictions.name}: holds no events")
+        start = min(self._times)
+        if every is None:
+            every = min(DAY, bucket * (max(end - start, 0) // (bucket * _USUAL_STEPS) + 1))
+            every *= max(end - start, 0) // (every * _MOST_STEPS) + 1
+        if every <= 0 or (end - start) // every > _MOST_STEPS:
+            raise BadInput(f"--every {format_duration(every)} makes more than {_MOST_STEPS:,} steps")
+        return [*range((start // every + 1) * every, end, every), end]
+
+    @property
+    def _end(self) -> int | None:
+        return max(self._times, default=None) if self.as_of is None else self.as_of
+
+    def _read(self, side: Side) -> Iterator[Mapped[Any]]:
+        export = self.labels if side == "labels" and self.labels else self.predictions
+        now = max(self.now, self.as_of or 0)
+        for mapped in read_events(
+            self.monitor, side, export, now=now, skip_bad_rows=self.skip_bad_rows, progress=self.progress
+        ):
+            times = mapped.facts.time
+            if len(times) and times[0] != UNDATED:
+                self._times += [int(times.min()), int(times.max())]
+            yield mapped

@@ -1,0 +1,112 @@
+"""A monitor made from a few column names, for a first look without a monitor file."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
+
+import numpy as np
+
+from cohortwatch import limits
+from cohortwatch.errors import BadInput
+from cohortwatch.mapping.texts import distinct, plain
+from cohortwatch.monitor.cohorts import OTHER, UNKNOWN
+from cohortwatch.monitor.inputs import Input
+from cohortwatch.monitor.parse import parse_monitor
+from cohortwatch.monitor.spec import Monitor
+from cohortwatch.monitor.words import NO, YES, fold
+from cohortwatch_streams.files.export import Export
+
+Words = str | int | Sequence[str | int]
+
+# NA and None may be real values, so they become cohorts that the reader can see and judge.
+_NO_COHORT = {"", "nan", "null", "<na>", "\\n", OTHER, UNKNOWN}
+_BANDS = re.compile(r"(.+):(-?[\d.]+(?:,-?[\d.]+)*)")
+
+
+class Sketch(TypedDict, total=False):
+    label: str
+    prediction: str
+    score: str
+    threshold: float
+    by: str | Sequence[str]  # a column, or `column:EDGE,EDGE` for bands of a number
+    id: str
+    version: str
+    time: str
+    label_time: str
+    time_format: str
+    decimal: str
+    maturity: str
+    positive: Words
+    negative: Words
+    classes: Words
+    metrics: str | Sequence[str]
+
+
+def sketched_monitor(sketch: Sketch, predictions: Export) -> Monitor:
+    if "label" not in sketch or not {"prediction", "score"} & sketch.keys():
+        raise BadInput("give --config, or --label with either --prediction or --score and --threshold")
+    given: Mapping[str, Any] = sketch
+    both = {key: given.get(key) for key in ("id", "decimal")}
+    words = {key: given.get(key) for key in ("positive", "negative")}
+    document = {
+        "name": "audit",
+        "maturity": given.get("maturity"),
+        "predictions": {
+            key: given.get(key) for key in ("prediction", "score", "threshold", "version", "time")
+        }
+        | both
+        | {"time_format": given.get("time_format")}
+        | (words if "prediction" in given and _reverses(words) else {}),
+        "labels": {"label": given["label"], "time": given.get("label_time")}
+        | both
+        | {"time_format": given.get("time_format") if "label_time" in given else None}
+        | words,
+        "classes": _several(given.get("classes")),
+        "metrics": _several(given.get("metrics")),
+    }
+    parse_monitor(document)  # before a long read
+    return parse_monitor(document | {"cohorts": _cohorts(_several(given.get("by")), predictions)})
+
+
+def _reverses(words: Mapping[str, Any]) -> bool:
+    """Whether 0 is positive or 1 negative, which then holds for the predictions too."""
+    positive, negative = ({fold(str(word)) for word in _several(words[key])} for key in words)
+    return bool(positive & NO or negative & YES)
+
+
+def _several(value: Any) -> list[Any]:
+    return [] if value is None else [value] if isinstance(value, str | int) else list(value)
+
+
+def _cohorts(by: list[str], predictions: Export) -> dict[str, Any]:
+    bands = {text: _BANDS.fullmatch(text) for text in by}
+    values = _values([text for text in by if not bands[text]], predictions)
+    return dict(
+        (found[1], {"edges": found[2].split(",")}) if found else (text, {"values": values[text]})
+        for text, found in bands.items()
+    )
+
+
+def _values(paths: list[str], predictions: Export) -> dict[str, list[str]]:
+    """The values of each column, each in its most common spelling."""
+    seen: dict[str, Counter[str]] = {path: Counter() for path in paths}
+    for _, chunk in predictions.chunks(Input(), paths) if paths else ():
+        for path, counts in seen.items():
+            words, indices = distinct(plain(chunk.columns[path]))
+            counts.update(dict(zip(words, np.bincount(indices).tolist(), strict=True)))
+            if len(counts) > limits.COHORTS:
+                raise BadInput(
+                    f"{path!r} has more than {limits.COHORTS:,} values; "
+                    f"for a number, give bands: --by {path}:10,20"
+                )
+    values = {}
+    for path, counts in seen.items():
+        rare_first = sorted(counts, key=lambda word: (counts[word], word))
+        spellings = {fold(word): word.strip() for word in rare_first if fold(word) not in _NO_COHORT}
+        values[path] = sorted(spellings.values(), key=_naturally) or [UNKNOWN]
+    return values
+
+
+def _naturally(word: str) -> tuple[int, str]:
+    return (len(word) if word.isdecimal() else 0, word.casefold())
