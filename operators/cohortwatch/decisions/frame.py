@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cohortwatch.counts.ledger import ARCHIVE, Ints, Ledger
 from cohortwatch.counts.rollup import rolled_up
@@ -21,6 +22,15 @@ class Frame:
     cutoff: int
     bucket: int
 
+    @property
+    def tiers(self) -> tuple[int, ...]:
+        """The lengths that a bucket has as it ages."""
+        tiers = [self.bucket]
+        for coarser in (MINUTE, HOUR, DAY):
+            if coarser > tiers[-1] and coarser % tiers[-1] == 0:
+                tiers.append(coarser)
+        return tuple(tiers)
+
     def rolled(self, buckets: Ints) -> Ints:
         """The distinct buckets that remain after roll-up, whether or not the ledger had it done."""
         return np.unique(buckets if self.end is None else rolled_up(buckets, self.end, self.bucket))
@@ -28,8 +38,8 @@ class Frame:
     def ends(self, buckets: Ints) -> Ints:
         """Where each rolled-up bucket ends. The archive has no meaningful end."""
         ends = buckets + self.bucket
-        for width in (MINUTE, HOUR, DAY):
-            if self.end is not None and width > self.bucket:
+        if self.end is not None:
+            for width in self.tiers[1:]:
                 merged = rolled_up(buckets + width - 1, self.end, self.bucket) == buckets
                 ends = np.where(merged, buckets + width, ends)
         return ends
@@ -57,7 +67,7 @@ class Outage:
     end: int
     usual: int  # the longest ordinary wait between labels
 
-    def touches(self, start: int | Ints, end: int | Ints, maturity: int) -> Ints:
+    def touches(self, start: int | Ints, end: int | Ints, maturity: int) -> NDArray[np.bool_]:
         """Whether decisions from `start` to `end` could have lost a label to it."""
         return np.asarray((start < self.end) & (end + maturity > self.start))
 

@@ -1,8 +1,10 @@
 """One version's counts, summed by cohort and period for any metric."""
 
+from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +12,13 @@ from xxhash import xxh3_128
 
 from cohortwatch.confidence.box import Histograms
 from cohortwatch.confidence.wealth import Floats
-from cohortwatch.counts.ledger import ARCHIVE, GRID, UNIT, CaseCounts, Ints, Ledger, ValueCounts
+from cohortwatch.counts.ledger import ARCHIVE, GRID, UNIT, CaseCounts, Ints, Ledger, PairCounts, ValueCounts
 from cohortwatch.decisions.frame import FOREVER, Frame
 from cohortwatch.decisions.outcomes import AWAITED, UNLABELLED, Labelling, worth_of
 from cohortwatch.monitor.metrics import Metric
 from cohortwatch.monitor.spec import Monitor
+
+T = TypeVar("T", CaseCounts, ValueCounts)
 
 _NONE = np.empty(0, np.int64)
 NO_CASES = CaseCounts(_NONE, _NONE, _NONE, _NONE, _NONE)
@@ -37,6 +41,16 @@ class Tally:
 
     def __getitem__(self, index: Any) -> Self:
         return type(self)(*(array[index] for array in vars(self).values()))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def summed(self) -> Self:
+        return type(self)(*(array.sum(axis=-1) for array in vars(self).values()))
+
+    def flat(self) -> Self:
+        return type(self)(*(array.ravel() for array in vars(self).values()))
 
     def mirrored(self) -> "Tally":
         """The tally of one minus the value."""
@@ -78,12 +92,22 @@ def periods_of(bucket: Ints, edges: Ints) -> tuple[slice, Ints]:
     return slice(bounds[0], bounds[-1]), np.repeat(np.arange(len(edges) - 1), np.diff(bounds))
 
 
-def value_histograms(values: ValueCounts, start: int, end: int, slots: int, labelling: Labelling) -> Floats:
-    """For mature buckets: slots by grid points, in cases."""
-    rows = rows_between(values.bucket, start, end)
+def value_histograms(values: ValueCounts, edges: Ints, slots: int, labelling: Labelling) -> Floats:
+    """For mature periods: cases by slot, period and grid point."""
+    rows, period = periods_of(values.bucket, edges)
     weight = values.weight[rows] * ((values.defaulted[rows] == 0) | (labelling.default is not None))
-    cells = values.slot[rows] * (GRID + 1) + values.point[rows]
-    return np.bincount(cells, weight, slots * (GRID + 1)).reshape(slots, GRID + 1) / UNIT
+    shape = (slots, len(edges) - 1, GRID + 1)
+    cells = (values.slot[rows] * shape[1] + period) * shape[2] + values.point[rows]
+    return np.bincount(cells, weight, np.prod(shape)).reshape(shape) / UNIT
+
+
+def counts_key(tables: Iterable[CaseCounts | PairCounts | ValueCounts], start: int, end: int) -> bytes:
+    """Equal keys mean equal counts between the two instants."""
+    columns = []
+    for table in tables:
+        rows = rows_between(table.bucket, start, end)
+        columns += [column[rows] for column in vars(table).values()]
+    return fingerprint(*columns)
 
 
 class History:
@@ -105,13 +129,46 @@ class History:
         return self.frame.rolled(np.append(bucket[:1], bucket[1:][bucket[1:] != bucket[:-1]]))
 
     @cached_property
+    def end(self) -> int:
+        """Of the last bucket with decisions."""
+        return int(self.frame.ends(self.buckets[-1:]).max(initial=ARCHIVE))
+
+    @cached_property
+    def mature_sizes(self) -> Floats:
+        rows = rows_between(self.cases.bucket, ARCHIVE, self.frame.cutoff)
+        return np.bincount(self.cases.slot[rows], self.cases.count[rows], self.slots).astype(np.float64)
+
+    def shared_periods(self, other: "History") -> Ints:
+        """The starts of the buckets with decisions, from when both versions had begun until one ended."""
+        if not (len(self.buckets) and len(other.buckets)):
+            return _NONE
+        starts = np.union1d(self.buckets, other.buckets)
+        first, last = max(self.buckets[0], other.buckets[0]), min(self.buckets[-1], other.buckets[-1])
+        shared: Ints = starts[(starts >= first) & (starts <= last)]
+        return shared
+
+    def only(self, slots: Sequence[int]) -> "History":
+        """For `tally` alone: the given slots, numbered anew."""
+        numbers = np.full(self.slots, -1)
+        numbers[list(slots)] = np.arange(len(slots))
+
+        def narrowed(table: T) -> T:
+            rows = np.flatnonzero((numbers >= 0)[table.slot])
+            bucket, slot, *rest = (column[rows] for column in vars(table).values())
+            return type(table)(bucket, numbers[slot], *rest)
+
+        part = copy(self)
+        part.slots, part.cases, part._last = len(slots), narrowed(self.cases), None
+        part.values = {name: narrowed(values) for name, values in self.values.items()}
+        return part
+
+    @cached_property
     def mature_key(self) -> bytes:
-        """Equal keys mean equal counts inside the frame."""
-        return self._key(ARCHIVE, self.frame.cutoff)
+        return counts_key((self.cases, *self.values.values()), ARCHIVE, self.frame.cutoff)
 
     @cached_property
     def pending_key(self) -> bytes:
-        return self._key(self.frame.cutoff, FOREVER)
+        return counts_key((self.cases, *self.values.values()), self.frame.cutoff, FOREVER)
 
     def outcomes(self, start: int, end: int) -> tuple[Ints, Ints, Floats]:
         """Slot, outcome and count, summed over the buckets between two instants."""
@@ -132,7 +189,9 @@ class History:
         if metric.counts:
             return tally.histograms()
         values = self.values[metric.name]
-        return tally.histograms(value_histograms(values, start, end, self.slots, self.labelling))
+        return tally.histograms(
+            value_histograms(values, np.array([start, end]), self.slots, self.labelling)[:, 0]
+        )
 
     def tally(self, metric: Metric, edges: Ints) -> Tally:
         """By slot and period."""
@@ -171,13 +230,6 @@ class History:
         size = self.slots * (len(edges) - 1)
         sums = (np.bincount(cells, weight * value**power, size) for power in (1, 2))
         return [moment.astype(np.float64).reshape(self.slots, -1) for moment in sums]
-
-    def _key(self, start: int, end: int) -> bytes:
-        columns = []
-        for table in (self.cases, *self.values.values()):
-            rows = rows_between(table.bucket, start, end)
-            columns += [column[rows] for column in vars(table).values()]
-        return fingerprint(*columns)
 
 
 @lru_cache(maxsize=256)

@@ -5,14 +5,13 @@ A rate is one entry in `BINARY` or `_per_class`; a numeric metric is one entry i
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cohortwatch.errors import BadInput
 from cohortwatch.monitor.rules import BudgetRule, ComparisonRule, GapRule
+from cohortwatch.monitor.shape import nearest, problem
 from cohortwatch.monitor.spec import Monitor
 
 Classes = NDArray[np.int64]
@@ -25,8 +24,8 @@ Basis = Literal["labels", "maturity", "predictions"]
 class Metric:
     """The share of `among` for which `counts` holds or, without `counts`, the mean of a measure.
 
-    The `basis` says what must be known of a case: its label, only whether a label came in time (the tests then
-    see a negative label where none did), or nothing but the prediction.
+    The `basis` says what must be known of a case: its label, only whether a label came in time (the tests
+    then see a negative label where none did), or nothing but the prediction.
     """
 
     name: str
@@ -66,6 +65,7 @@ _DEFAULTS = {
     "binary": ["false_negative_rate", "false_positive_rate", "precision", "accuracy", "flag_rate"],
     "multiclass": ["accuracy", "recall", "precision"],
 }
+_SECTIONS = ("budgets", "gaps", "changes", "comparisons")
 _NEEDS = {
     "brier_score": "a binary task with `predictions.score`",
     "absolute_error": "`error_cap`",
@@ -101,8 +101,7 @@ def reported_metrics(monitor: Monitor) -> list[Metric]:
     """Those listed, or the task's defaults, and then any other that a rule names."""
     named = catalogue(monitor)
     listed = monitor.metrics or [*_DEFAULTS.get(monitor.task, monitor.measures), LABEL_COVERAGE.name]
-    sections = (monitor.budgets, monitor.gaps, monitor.changes, monitor.comparisons)
-    ruled = [rule.metric for rules in sections for rule in rules]
+    ruled = [rule.metric for section in _SECTIONS for rule in getattr(monitor, section)]
     return list(dict.fromkeys(metric for name in [*listed, *ruled] for metric in named[name]))
 
 
@@ -110,74 +109,67 @@ def check_rules(monitor: Monitor) -> None:
     """Raise BadInput for a metric that the task lacks, or a rule that could never be judged."""
     named = catalogue(monitor)
 
-    def look_up(where: str, name: str) -> list[Metric]:
+    def look_up(path: str, name: str) -> Metric:
         if name in named:
-            return named[name]
+            return named[name][0]
         if name in _NEEDS:
-            raise BadInput(f"{where}: the metric {name} needs {_NEEDS[name]}")
-        near = get_close_matches(name, named, 1)
-        hint = f"did you mean {near[0]}?" if near else f"it has {', '.join(list(named)[:12])}"
-        raise BadInput(f"{where}: a {monitor.task} monitor has no metric {name!r}; {hint}")
+            raise problem(path, f"{name} needs {_NEEDS[name]}")
+        raise problem(path, f"{name!r} is not a metric of a {monitor.task} task; {nearest(name, named)}")
 
-    for name in monitor.metrics:
-        look_up("metrics", name)
-    for budget in monitor.budgets:
-        _check_budget(budget, look_up("budgets", budget.metric)[0])
-    for gap in monitor.gaps:
-        _check_gap(gap, look_up("gaps", gap.metric)[0], monitor)
-    for change in monitor.changes:
-        _check_margin("changes", "tolerance", change.tolerance or 0, look_up("changes", change.metric)[0])
-        if not monitor.timed:
-            raise BadInput("changes: a change needs times; set `maturity` and the `time` fields")
-    for comparison in monitor.comparisons:
-        _check_comparison(comparison, look_up("comparisons", comparison.metric))
+    for index, name in enumerate(monitor.metrics):
+        look_up(f"metrics[{index}]", name)
+    for section in _SECTIONS:
+        for index, rule in enumerate(getattr(monitor, section)):
+            path = f"{section}[{index}]"
+            metric = look_up(f"{path}.metric", rule.metric)
+            if isinstance(rule, BudgetRule):
+                _check_budget(path, rule, metric)
+            elif isinstance(rule, GapRule):
+                _check_margin(f"{path}.max", rule.max, metric)
+                if rule.across not in monitor.cohorts:
+                    hint = nearest(rule.across, monitor.cohorts) if monitor.cohorts else "declare it there"
+                    raise problem(f"{path}.across", f"{rule.across!r} is not in `cohorts`; {hint}")
+            else:
+                _check_margin(f"{path}.tolerance", rule.tolerance or 0, metric)
+                if isinstance(rule, ComparisonRule):
+                    _check_comparison(path, rule, metric)
+                elif not monitor.timed:
+                    raise problem(path, "needs `maturity` and times, since a test set has no past")
 
 
-def _check_budget(rule: BudgetRule, metric: Metric) -> None:
-    limits = [limit for limit in (rule.min, rule.max) if limit is not None]
+def _check_budget(path: str, rule: BudgetRule, metric: Metric) -> None:
+    limits = {key: limit for key, limit in (("min", rule.min), ("max", rule.max)) if limit is not None}
     if not limits:
-        raise BadInput(f"budgets: the budget for {rule.metric} needs `max` or `min`")
-    for limit in limits:
+        raise problem(path, "needs `max` or `min`")
+    for key, limit in limits.items():
         if not metric.low <= limit <= metric.high:
-            raise BadInput(
-                f"budgets: {limit:g} is outside the range of {rule.metric}, {metric.low:g} to {metric.high:g}"
-                + _percent_hint(limit, metric)
-            )
-    if limits != sorted(limits):
-        raise BadInput(f"budgets: `min` is above `max` for {rule.metric}")
+            cause = f"must be from {metric.low:g} to {metric.high:g}"
+            raise problem(f"{path}.{key}", cause + _percent_hint(limit, metric))
+    if limits.get("min", metric.low) > limits.get("max", metric.high):
+        raise problem(path, "`min` is above `max`")
 
 
-def _check_gap(rule: GapRule, metric: Metric, monitor: Monitor) -> None:
-    if rule.across not in monitor.cohorts:
-        known = ", ".join(monitor.cohorts) or "none is declared"
-        raise BadInput(f"gaps: `across` names {rule.across!r}, which is not under `cohorts` ({known})")
-    _check_margin("gaps", "max", rule.max, metric)
-
-
-def _check_comparison(rule: ComparisonRule, metrics: list[Metric]) -> None:
-    metric = metrics[0]
+def _check_comparison(path: str, rule: ComparisonRule, metric: Metric) -> None:
     if metric.name != rule.metric:
-        raise BadInput(f"comparisons: name one class, as in {metric.name}")
+        raise problem(f"{path}.metric", f"must name one class, as in {metric.name}")
     if rule.incumbent == rule.challenger:
-        raise BadInput(f"comparisons: {rule.incumbent!r} is both the incumbent and the challenger")
+        raise problem(path, f"{rule.incumbent!r} is both the incumbent and the challenger")
     if metric.better is None:
-        raise BadInput(f"comparisons: neither a higher nor a lower {rule.metric} is better; give it a budget")
+        cause = f"neither a higher nor a lower {rule.metric} is better; give it a budget instead"
+        raise problem(f"{path}.metric", cause)
     if rule.design == "paired" and metric.name in ("mean_score", LABEL_COVERAGE.name):
-        raise BadInput(
-            f"comparisons: versions that score the same id share its label, so their {rule.metric} "
-            "cannot differ; give each answer its own id and use `design: split`"
+        raise problem(
+            path,
+            f"versions that score the same id share its label, so their {rule.metric} cannot differ; "
+            "give each answer its own id and set `design: split`",
         )
     if rule.sampled and rule.design == "split":
-        raise BadInput("comparisons: `sampled` is for the paired design")
-    _check_margin("comparisons", "tolerance", rule.tolerance, metric)
+        raise problem(f"{path}.sampled", "is for the paired design")
 
 
-def _check_margin(where: str, key: str, margin: float, metric: Metric) -> None:
+def _check_margin(path: str, margin: float, metric: Metric) -> None:
     if not margin <= metric.span:
-        raise BadInput(
-            f"{where}: `{key}` is {margin:g}, more than the whole range of {metric.name}"
-            + _percent_hint(margin, metric)
-        )
+        raise problem(path, f"may be at most {metric.span:g}" + _percent_hint(margin, metric))
 
 
 def _percent_hint(number: float, metric: Metric) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from cohortwatch.counts.ledger import Intake, Ledger
+from cohortwatch.counts.ledger import ARCHIVE, Intake, Ledger
 from cohortwatch.decisions.frame import Frame, Outage
 from cohortwatch.instants import format_duration
 from cohortwatch.monitor.cohorts import OTHER, UNKNOWN
@@ -12,7 +12,8 @@ from cohortwatch.report.words import cohort_name, listing, moment, plural
 
 
 def unjoined_labels(intake: Intake) -> str | None:
-    if not (intake.predictions and intake.labels >= 5 and intake.orphan_labels >= 0.9 * intake.labels):
+    joined = intake.labels - intake.orphan_labels
+    if not intake.labels or joined >= 0.1 * min(intake.labels, intake.predictions):
         return None
     return (
         f"LABELS DO NOT JOIN: {intake.orphan_labels:,} of {intake.labels:,} labels have no prediction with "
@@ -24,8 +25,18 @@ def unjoined_labels(intake: Intake) -> str | None:
 def outage_sentence(outage: Outage) -> str:
     return (
         f"Labels stopped from {moment(outage.start)} to {moment(outage.end)}, though they usually come at "
-        f"least every {format_duration(outage.usual)}. Cases that took the default label may have lost theirs."
+        f"least every {format_duration(outage.usual)}. Some default labels may stand for lost ones."
     )
+
+
+def about_defaults(monitor: Monitor, ledger: Ledger, frame: Frame) -> Iterator[str]:
+    """Signs that the default labels stand for a broken feed rather than for silence."""
+    if monitor.default_label is None:
+        return
+    if unjoined := unjoined_labels(ledger.intake):
+        yield unjoined
+    elif ledger.intake.predictions and not ledger.intake.labels and frame.cutoff != ARCHIVE:
+        yield "There is not a single label, so every case in the frame counts as the default."
 
 
 def about_intake(monitor: Monitor, ledger: Ledger) -> Iterator[str]:
@@ -85,7 +96,8 @@ def about_version(monitor: Monitor, cohorts: Sequence[CohortReport]) -> Iterator
             if monitor.labels.missing == "at_random"
             else "Only the worst-case intervals allow for them."
         )
-        yield f"{version}: no label for {everyone.missing:,} of {plural(due, 'case')} in the frame. {consequence}"
+        share = f"{everyone.missing:,} of {plural(due, 'case')}"
+        yield f"{version}: no label for {share} in the frame. {consequence}"
         usual = everyone.missing / due
         thin = [
             cohort_name(c.cohort)
@@ -111,6 +123,6 @@ def about_version(monitor: Monitor, cohorts: Sequence[CohortReport]) -> Iterator
             if value in monitor.cohorts[dimension].declared:
                 continue
             if value == OTHER:
-                yield f"{share} have a value of {dimension} that is not declared. A failing group can hide there."
+                yield f"{share} have an undeclared value of {dimension}. A failing group can hide there."
             elif value == UNKNOWN:
                 yield f"{share} have no {dimension}. A failing group can hide there."

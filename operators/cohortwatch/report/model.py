@@ -8,6 +8,7 @@ from msgspec import Struct
 from cohortwatch.counts.ledger import Intake
 
 Cohort = dict[str, str]  # {} is the whole population
+Verdict = Literal["promote", "hold", "reject"]
 
 
 class Record(Struct, frozen=True, kw_only=True):
@@ -88,6 +89,7 @@ class Gain(Record, kw_only=True):
     cohort: Cohort
     denominator: int
     missing: int
+    unmatched: int = 0  # cases that only one version of a pair scored
     estimate: float | None
     lower: float | None
     upper: float | None
@@ -106,9 +108,18 @@ class Comparison(Record, kw_only=True):
     design: Literal["paired", "split"]
     tolerance: float
     window: Window
-    verdict: Literal["promote", "hold", "reject"]
+    verdict: Verdict
     reasons: list[str]
     cohorts: list[Gain]
+
+
+class Reference(Record, kw_only=True):
+    """What a gap or a change was measured against."""
+
+    name: str
+    numerator: int | float
+    denominator: int
+    estimate: float | None
 
 
 class Finding(Record, kw_only=True):
@@ -127,6 +138,7 @@ class Finding(Record, kw_only=True):
     lower: float | None
     upper: float | None
     limit: float | None  # the budget, or the gap or change that is tolerated
+    reference: Reference | None = None
     summary: str  # one sentence with the counts, the interval and the window
     blind_spots: list[str] = []
 

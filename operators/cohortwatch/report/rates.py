@@ -14,7 +14,7 @@ from cohortwatch.decisions.memo import Memo
 from cohortwatch.monitor.cohorts import OTHER, UNKNOWN
 from cohortwatch.monitor.metrics import Metric
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch.report.model import CohortReport, Rate
+from cohortwatch.report.model import Cohort, CohortReport, Rate
 
 Column = list[float | None]
 
@@ -34,8 +34,7 @@ def cohort_reports(
         zip(monitor.cohort_slots.names, pending, mature, strict=True)
     ):
         labelled, missing, defaulted, *confusion = counts
-        declared = len(cohort) <= 1 and not {OTHER, UNKNOWN} & set(cohort.values())
-        if declared or waiting or labelled or missing:
+        if waiting or labelled or missing or is_declared(cohort):
             tn, fn, fp, tp = confusion if monitor.task == "binary" else [None] * 4
             reports.append(
                 CohortReport(
@@ -79,6 +78,18 @@ def rate_columns(
     )
 
 
+def rates_from(metric: Metric, tally: Tally, labelled: Interval, worst: Interval) -> list[Rate]:
+    return [
+        Rate(numerator=k, denominator=n, estimate=e, lower=a, upper=b, worst_lower=c, worst_upper=d)
+        for k, n, e, a, b, c, d in zip(*rate_columns(metric, tally, labelled, worst), strict=True)
+    ]
+
+
+def is_declared(cohort: Cohort) -> bool:
+    """Such a cohort is listed even when it has no cases."""
+    return len(cohort) <= 1 and not {OTHER, UNKNOWN} & set(cohort.values())
+
+
 def _denominators(history: History, cutoff: int) -> list[list[int]]:
     """For each slot: mature, missing, defaulted, and the confusion matrix of classes 0 and 1."""
     slot, outcome, count = history.outcomes(ARCHIVE, cutoff)
@@ -104,11 +115,7 @@ class _Coordinates:
     def rates(self, level: float, level_at_worst: float) -> list[Rate]:
         labelled = self.labelled.edges(level)
         worst = labelled if self.complete and level == level_at_worst else self.worst.edges(level_at_worst)
-        columns = rate_columns(self.metric, self.tally, labelled, worst)
-        return [
-            Rate(numerator=k, denominator=n, estimate=e, lower=a, upper=b, worst_lower=c, worst_upper=d)
-            for k, n, e, a, b, c, d in zip(*columns, strict=True)
-        ]
+        return rates_from(self.metric, self.tally, labelled, worst)
 
 
 def _rates(alpha: float, metrics: Sequence[Metric], history: History, memo: Memo) -> dict[str, list[Rate]]:

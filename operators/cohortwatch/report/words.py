@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import floor, log10
 
-from cohortwatch.instants import DAY, format_instant, to_datetime
+from cohortwatch.instants import DAY, format_instant, from_datetime, to_datetime
 from cohortwatch.monitor.metrics import Metric
 from cohortwatch.report.model import Cohort, Window
 
@@ -14,6 +14,11 @@ def window_of(start: int | None, end: int | None) -> Window:
 
 def moment(instant: int) -> str:
     return format_instant(instant)[: 10 if instant % DAY == 0 else None]
+
+
+def during(window: Window) -> str:
+    start, end = (moment(from_datetime(edge)) if edge else None for edge in (window.start, window.end))
+    return "" if not end else f" from {start} to {end}" if start else f" up to {end}"
 
 
 def cohort_name(cohort: Cohort) -> str:
