@@ -1,10 +1,13 @@
 """Real services for tests. Shared ones start once, so give topics and keys unique names."""
 
+import os
 from contextlib import ExitStack
 
 import pytest
 
-from tests.services import Alertmanager, Kafka, Prometheus, Redis
+from tests.services import Alertmanager, Kafka, Prometheus, Redis, install
+
+os.environ["PATH"] += os.pathsep + install.TOOL_PATH
 
 
 @pytest.fixture(scope="session")

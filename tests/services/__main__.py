@@ -1,4 +1,4 @@
-"""`make services`: runs the four servers until interrupted. With --install, only installs them."""
+"""`make services`: runs the four servers until interrupted. --install-tools only installs."""
 
 import signal
 import sys
@@ -11,9 +11,10 @@ RULES = install.HOME.parent / "deploy" / "prometheus"
 
 
 def install_all() -> None:
-    for name in ("promtool", "amtool") if in_containers() else install.PACKAGES:
-        install.program(name)
+    install.tools()
     if not in_containers():
+        for name in install.PACKAGES:
+            install.program(name)
         install.kafka_jars()
 
 
@@ -42,4 +43,4 @@ def serve() -> None:
 
 
 if __name__ == "__main__":
-    install_all() if "--install" in sys.argv else serve()
+    install_all() if "--install-tools" in sys.argv else serve()

@@ -21,6 +21,8 @@ PACKAGES = {
     "prometheus-alertmanager": "prometheus-alertmanager",
     "amtool": "prometheus-alertmanager",
 }
+CONDA_PACKAGES = {"helm": "kubernetes-helm=4.2.0", "docker-compose": "docker-compose=5.5.1"}
+TOOL_PATH = os.pathsep.join([str(DEBIAN / "usr/bin"), *(str(HOME / name / "bin") for name in CONDA_PACKAGES)])
 
 
 def program(name: str) -> str:
@@ -33,6 +35,8 @@ def program(name: str) -> str:
 
 def environment() -> dict[str, str]:
     """What unpacked programs need in order to find their libraries."""
+    if not DEBIAN.exists():
+        return dict(os.environ)
     libraries = [DEBIAN / root / sysconfig.get_config_var("MULTIARCH") for root in ("usr/lib", "lib")]
     return os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(map(str, libraries))}
 
@@ -41,24 +45,52 @@ def kafka_jars() -> Path:
     jars = HOME / "kafka-4.3.0"
     with _installing():
         if not (shutil.which("java") and (jars.exists() or shutil.which("mvn"))):
-            _require_apt("Java 17 and Maven")
-            root = [] if os.geteuid() == 0 else ["sudo"]
-            _run(*root, "apt-get", "update", "-qq")
-            _run(
-                *root,
-                "apt-get",
-                "install",
-                "-qqy",
-                "--no-install-recommends",
-                "default-jre-headless",
-                "maven",
-            )
+            _apt_install("default-jre-headless", "maven")
         if not jars.exists():
             partial = HOME / "kafka-partial"
             pom = Path(__file__).with_name("pom.xml")
             _run("mvn", "-q", "-B", "-f", pom, "dependency:copy-dependencies", f"-DoutputDirectory={partial}")
             partial.rename(jars)
     return jars
+
+
+def tools() -> None:
+    """Puts the programs that tests call by name in TOOL_PATH, unless they are on PATH already."""
+    for name in ("promtool", "amtool"):
+        program(name)
+    with _installing():
+        if not any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))):
+            _apt_install("chromium")
+        for name, package in CONDA_PACKAGES.items():
+            if shutil.which(name) or shutil.which(name, path=TOOL_PATH):
+                continue
+            if conda := next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None):
+                _run(
+                    conda,
+                    "create",
+                    "-qy",
+                    "-p",
+                    HOME / name,
+                    "--override-channels",
+                    "-c",
+                    "conda-forge",
+                    package,
+                )
+            else:
+                print(f"Tests that need {name} will be skipped: install it, or micromamba to fetch it.")
+
+
+def _apt_install(*packages: str) -> None:
+    _require_apt(" and ".join(packages))
+    apt = [
+        *([] if os.geteuid() == 0 else ["sudo"]),
+        "env",
+        "DEBIAN_FRONTEND=noninteractive",
+        "apt-get",
+        "-qqy",
+    ]
+    _run(*apt, "update")
+    _run(*apt, "install", "--no-install-recommends", *packages)
 
 
 def _find(name: str) -> str:
@@ -82,7 +114,7 @@ def _unpack(package: str) -> None:
 
 def _require_apt(wanted: str) -> None:
     if not shutil.which("apt-get"):
-        raise RuntimeError(f"the tests need {wanted}: install it on PATH, or start a Docker engine")
+        raise RuntimeError(f"the tests need {wanted}, and without apt-get you must install it on PATH")
 
 
 def _run(*words: str | Path) -> None:

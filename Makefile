@@ -1,0 +1,48 @@
+# Each target sets up what it needs, in .venv/ and .services/. Only Python 3.11 or later must be there.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: demo test services chaos bench lint constraints
+
+demo: .venv/.product
+	$(BIN)/cohortwatch demo $(ARGS)
+
+test: .venv/.tests
+	$(BIN)/python -m tests.services --install-tools
+	$(BIN)/python -m pytest $(ARGS)
+
+services: .venv/.tests
+	$(BIN)/python -m tests.services
+
+chaos: .venv/.tests
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: .venv/.tests
+	$(BIN)/python -m benchmarks.engines $(ARGS)
+
+lint: .venv/.tests
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+# Pins the newest versions that pyproject.toml allows, for every platform and Python.
+constraints: .venv/.tests
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv pip compile pyproject.toml --extra test --universal --python-version 3.11 --upgrade \
+		--quiet --no-header --no-annotate --output-file constraints.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing cohortwatch into .venv"
+	$(INSTALL) -e .
+	@touch $@
+
+.venv/.tests: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing cohortwatch and its test tools into .venv"
+	$(INSTALL) -e '.[test]'
+	@touch $@ .venv/.product

@@ -1,0 +1,54 @@
+"""Which fields a sample of messages has, before there is a monitor to name them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from cohortwatch.monitor.inputs import Input
+from cohortwatch_streams.codecs.envelopes import ENVELOPES
+from cohortwatch_streams.codecs.formats import open_codec
+from cohortwatch_streams.codecs.shape import ITEM, WHOLE, Keys
+
+if TYPE_CHECKING:
+    from cohortwatch_streams.connections.registry import Registry
+
+# Records that are really maps can have a new key in every message.
+MOST_PATHS = 500
+
+
+def survey(payloads: Sequence[bytes], source: Input, registry: "Registry | None" = None) -> list[str]:
+    """The path of each single value, as a monitor with this source would name it. A list shows its first item."""
+    documents = open_codec(source.format, WHOLE, registry)(payloads).documents
+    leaves = dict.fromkeys(keys for document in documents for keys in islice(_leaves(document), MOST_PATHS))
+    paths = dict.fromkeys(filter(None, (_path(keys, source) for keys in leaves)))
+    # A field that is null in some messages and a record in others is no single value.
+    parents = {path[:at] for path in paths for at, mark in enumerate(path) if mark == "."}
+    return [path for path in paths if path not in parents][:MOST_PATHS]
+
+
+def _leaves(value: Any, keys: Keys = ()) -> Iterator[Keys]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _leaves(inner, (*keys, key))
+    elif isinstance(value, list):
+        for item in value[:1]:
+            yield from _leaves(item, (*keys, ITEM))
+    else:
+        yield keys
+
+
+def _path(keys: Keys, source: Input) -> str | None:
+    envelope = ENVELOPES[source.envelope]
+    in_message = "$message." + ".".join(_below(keys, envelope.message_at) or ())
+    body = _below(keys, envelope.body_at)
+    if not keys or (source.envelope == "debezium" and keys[0] == "schema"):
+        return None
+    if body is not None and source.each:
+        each = [key for key in source.each.split(".") if key != "$message"]
+        body = _below(body, [(*each, ITEM)])
+    return ".".join(body) if body else in_message
+
+
+def _below(keys: Keys, starts: Iterable[Keys]) -> Keys | None:
+    """What is left of `keys` after the longest of the starts that it has."""
+    return min((keys[len(start) :] for start in starts if keys[: len(start)] == start), key=len, default=None)
