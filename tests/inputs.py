@@ -137,7 +137,7 @@ def ids_of_different_types(report):
     [prediction(i) for i in range(13)],
     [
         label(i, v)
-        for i, v in enumerate([1, 1.0, "1", True, "TRUE", "yes", 0, 0.0, "0", False, "No", "maybe", 2])
+        for i, v in enumerate([1, 1.0, "1", True, "TRUE", "yes", 0, 0.0, "0", False, "No.", "maybe", 2])
     ],
 )
 def spellings_of_a_label(report):

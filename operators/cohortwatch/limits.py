@@ -14,5 +14,6 @@ SHARDS = 256
 FUTURE = DAY  # how far an event may be ahead of the clock
 MONITOR_BYTES = 1 << 20
 MONITOR_VALUES = 50_000
+BACKTEST_STEPS = 10_000
 DURATION = 3650 * DAY
 WHOLE_FILE_BYTES = 512 << 20  # unpacked, of the exports that cannot be streamed: a workbook, or one JSON list

@@ -19,7 +19,7 @@ from cohortwatch.monitor.inputs import Input
 from cohortwatch.monitor.parse import parse_monitor
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.model import Report
-from cohortwatch_streams.files.backtest import Backtest, summarise
+from cohortwatch_streams.files.backtest import Backtest
 from cohortwatch_streams.files.export import Dialect, Export
 from cohortwatch_streams.files.monitor import load_monitor
 from cohortwatch_streams.files.review import Review
@@ -68,8 +68,7 @@ def backtest(
     predictions: Any, labels: Any = None, *, every: str | None = None, **options: Unpack[Options]
 ) -> Backtest:
     """The findings and verdicts that the monitor would have reached, looking once in `every`."""
-    review = _review(predictions, labels, options)
-    return summarise(review.monitor.name, review.past_reports(parse_duration(every) if every else None))
+    return _review(predictions, labels, options).backtest(parse_duration(every) if every else None)
 
 
 def label_corrections(predictions: Any, labels: Any = None, **options: Unpack[Options]) -> list[Correction]:

@@ -2,7 +2,6 @@
 
 import math
 import re
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cohortwatch.mapping.batch import Batch
-from cohortwatch.mapping.texts import Mask, interpreted, matches, texts
+from cohortwatch.mapping.texts import Mask, cast_matching, interpreted, texts
 from cohortwatch.monitor.inputs import Field
 from cohortwatch.monitor.words import MISSING, fold
 
@@ -53,15 +52,15 @@ def read_numbers(batch: Batch, field: Field, decimal: str | None) -> Numbers:
 
 def _parsed(column: pa.StringArray, decimal: str | None) -> tuple[Floats, Mask]:
     ambiguous = np.zeros(len(column), np.bool_)
-    if decimal != "," and matches(column[:1], PLAIN).all():
-        with suppress(pa.ArrowInvalid):
-            return column.cast(pa.float64()).to_numpy(), ambiguous
-    usual = matches(column, PLAIN.replace(r"\.", ",") if decimal == "," else PLAIN)
-    values = np.empty(len(column))
-    spelled = column.filter(usual)
+    spelled = column
     if decimal == ",":
-        spelled = pc.replace_substring(spelled, ",", ".")
-    values[usual] = spelled.cast(pa.float64()).to_numpy()
+        # A point is then a thousands mark, which the cast must not accept.
+        spelled = pc.replace_substring(pc.replace_substring(column, ".", "'"), ",", ".")
+    usual, numbers = cast_matching(spelled, PLAIN, pa.float64())
+    if usual.all():
+        return numbers.to_numpy(), ambiguous
+    values = np.empty(len(column))
+    values[usual] = numbers.to_numpy()
     values[~usual] = rest = interpreted(column.filter(~usual), partial(_number, decimal=decimal), np.float64)
     ambiguous[~usual] = rest == _AMBIGUOUS
     return values, ambiguous

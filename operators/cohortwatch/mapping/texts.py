@@ -1,6 +1,8 @@
 """Any column as text, so that a value means the same whichever type it arrived in."""
 
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
@@ -14,6 +16,8 @@ Mask = NDArray[np.bool_]
 
 _EMPTY = pa.scalar("")
 _EXACT_INTEGERS = 2.0**53
+_PEEK = 64
+_STARTS_A_NUMBER = np.isin(np.arange(256), list(b"0123456789+-."))
 
 
 def plain(column: pa.Array) -> pa.Array:
@@ -81,3 +85,21 @@ def interpreted(column: pa.Array, meaning: Callable[[str], Any], dtype: type) ->
 def matches(column: pa.StringArray, pattern: str) -> Mask:
     found: Mask = pc.match_substring_regex(column, f"^(?:{pattern})$").to_numpy(zero_copy_only=False)
     return found
+
+
+def cast_matching(column: pa.StringArray, pattern: str, kind: pa.DataType) -> tuple[Mask, pa.Array]:
+    """The rows that spell a number or a time as `pattern` does, and their values.
+
+    One bad value fails Arrow's cast, and a regular expression costs several times as much as the cast. Most
+    bad values are blanks or words, so the cast is first tried on the rows that start like a number.
+    """
+    _, offsets, characters = column.buffers()
+    starts = np.frombuffer(offsets, np.int32)[column.offset : column.offset + len(column) + 1]
+    if characters:
+        likely = _STARTS_A_NUMBER.take(np.frombuffer(characters, np.uint8).take(starts[:-1], mode="clip"))
+        likely &= starts[1:] > starts[:-1]
+        if likely.any() and re.fullmatch(pattern, column[likely.argmax()].as_py()[:_PEEK]):
+            with suppress(pa.ArrowInvalid):
+                return likely, (column if likely.all() else column.filter(likely)).cast(kind)
+    found = matches(column, pattern)
+    return found, column.filter(found).cast(kind)

@@ -1,7 +1,6 @@
 """Times. A value is read by itself, never by its neighbours, so that batching cannot change its meaning."""
 
 import re
-from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from zoneinfo import ZoneInfo
@@ -15,7 +14,7 @@ from cohortwatch import limits
 from cohortwatch.instants import DAY, UNDATED, from_datetime
 from cohortwatch.mapping.batch import Batch
 from cohortwatch.mapping.numbers import PLAIN
-from cohortwatch.mapping.texts import interpreted, matches, plain, texts
+from cohortwatch.mapping.texts import cast_matching, interpreted, matches, plain, texts
 from cohortwatch.monitor.inputs import EPOCH_UNITS, Input
 
 Instants = NDArray[np.int64]
@@ -24,7 +23,7 @@ UNREADABLE = np.iinfo(np.int64).min
 EARLIEST = 365 * DAY
 _FAR = 100_000 * DAY  # past any clock, and within what nanoseconds can hold
 
-# Only what Arrow's cast accepts, since one value that it does not accept fails the whole column.
+# Just what Arrow's casts accept: one value more would fail a whole column, one less would depend on it.
 _DATE = (
     r"(?:19|2[01])\d\d-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)"
     r"|(?:0[13578]|1[02])-31)|(?:(?:19|2[01])(?:0[48]|[2468][048]|[13579][26])|2000)-02-29"
@@ -32,8 +31,14 @@ _DATE = (
 _CLOCK = r"[T ](?:[01]\d|2[0-3])(?::[0-5]\d(?::[0-5]\d(?:\.\d{1,9})?)?)?"
 _ZONED = rf"(?:{_DATE}){_CLOCK}(?:Z|[+-](?:[01]\d|2[0-3])(?::?[0-5]\d)?)"
 _LOCAL = rf"(?:{_DATE})(?:{_CLOCK})?"
-_INTEGER = r"\d{1,18}|[1-8]\d{18}"
-_ISO_TYPES = {re.compile(_ZONED): pa.timestamp("ns", "UTC"), re.compile(_LOCAL): pa.timestamp("ns")}
+_INTEGER = r"\d{1,18}|[1-8]\d{18}|0[xX][\da-fA-F]{1,16}"
+_FORMS = {
+    _ZONED: pa.timestamp("ns", "UTC"),
+    _LOCAL: pa.timestamp("ns"),
+    _INTEGER: pa.int64(),
+    PLAIN: pa.float64(),
+}
+_LONGEST = 40
 
 # An epoch count is in the finest unit that puts it in 1980 or later.
 _UNITS = np.array([EPOCH_UNITS[f"epoch_{unit}"] for unit in ("s", "ms", "us", "ns")])
@@ -100,22 +105,21 @@ def _from_epoch(column: pa.Array, source: Input) -> Instants:
 
 
 def _from_texts(column: pa.StringArray, source: Input) -> Instants:
-    first = column[0].as_py() if len(column) else ""
-    for pattern, kind in _ISO_TYPES.items():
-        if pattern.fullmatch(first):
-            with suppress(pa.ArrowInvalid):
-                return _from_timestamps(column.cast(kind), source.timezone)
-
     times = np.full(len(column), UNREADABLE)
     rows = np.arange(len(column))
-    forms = {pattern.pattern: kind for pattern, kind in _ISO_TYPES.items()}
-    for form, kind in (forms | {_INTEGER: pa.int64(), PLAIN: pa.float64()}).items():
-        found = matches(column, form)
-        if found.any():
-            times[rows[found]] = instants(column.filter(found).cast(kind), source)
-            rows, column = rows[~found], column.filter(~found)
-            if not len(rows):
-                return times
+    first = column[0].as_py()[:_LONGEST] if len(column) else ""
+    # The first row's form goes first. Floats stay last, since they would round a count of nanoseconds.
+    for form in sorted(_FORMS, key=lambda form: form == PLAIN or not re.fullmatch(form, first)):
+        found, values = cast_matching(column, form, _FORMS[form])
+        if len(values) == len(times):
+            return instants(values, source)
+        if len(values):
+            times[rows[found]] = instants(values, source)
+            left = ~found
+            left[left] = matches(column.filter(left), r"(?s).*\d.*")
+            rows, column = rows[left], column.filter(left)
+        if not len(rows):
+            return times
     tidied = _tidied(column)
     changed = pc.not_equal(tidied, column).to_numpy(zero_copy_only=False)
     if changed.any():

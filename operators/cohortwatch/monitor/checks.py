@@ -16,10 +16,13 @@ from cohortwatch.monitor.shape import nearest, problem
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.monitor.words import STANDARD, fold, listed
 
+_NAME_CHARACTERS = "may hold only A to Z, a to z, digits and, after the first, dots, dashes and underscores"
 _SPECIAL_PATH = re.compile(r"\$(?:key|timestamp|(?:key|header|message)\..+)")
 
 
 def check_monitor(monitor: Monitor) -> None:
+    # The name becomes part of topic names, Redis keys and URLs.
+    _need(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", monitor.name), "name", _NAME_CHARACTERS)
     _check_durations(monitor)
     _check_input(monitor, "predictions")
     _check_input(monitor, "labels")
@@ -82,7 +85,7 @@ def _check_input(monitor: Monitor, side: Side) -> None:
         _need(monitor.predictions.id, "predictions.id", "is required to join predictions and labels")
     if source.topic:
         legal = re.fullmatch(r"[A-Za-z0-9._-]{1,249}", source.topic)
-        _need(legal, f"{side}.topic", "may hold only letters, digits, dots, dashes and underscores")
+        _need(legal, f"{side}.topic", _NAME_CHARACTERS)
     _check_times(source, side)
     positive, negative = listed(source.positive), listed(source.negative)
     if positive or negative:

@@ -17,8 +17,7 @@ Task = Literal["binary", "multiclass", "numeric"]
 
 
 class Monitor(Section, frozen=True, kw_only=True, dict=True):
-    # The name becomes part of topic names, Redis keys and URLs.
-    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*(?!\n)$", max_length=100)]
+    name: Annotated[str, Meta(max_length=100)]
     owner: str = "unassigned"
     alpha: Annotated[float, Meta(gt=0, lt=1)] = 0.05
     maturity: str | None = None

@@ -10,21 +10,21 @@ STANDARD = {**dict.fromkeys(YES, 1), **dict.fromkeys(NO, 0)}
 
 # How exports spell a missing value. A word that the monitor declares is never missing.
 # "None" is left out, since as a label it may as well mean "no finding".
-MISSING = frozenset({"", "nan", "null", "na", "n/a", "#n/a", "<na>", "\\n"})
+MISSING = frozenset({"", "nan", "+nan", "-nan", "-nan(ind)", "null", "na", "n/a", "#n/a", "<na>", "\\n"})
 
 _PADDING = " \t\r\n\0\u200b\ufeff"
-_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+|,00?)")
+_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+|,00?|(?:\.0+)?e\+0+)")
 
 
 def fold(text: str) -> str:
     """The form in which words are compared.
 
-    >>> fold(" NORTH"), fold("17.0"), fold("007"), fold("1.10")
-    ('north', '17', '007', '1.10')
+    >>> fold(" NORTH"), fold("17.0"), fold("1.0E+00"), fold("007"), fold("1.10")
+    ('north', '17', '1', '007', '1.10')
     """
     if not text.isascii():
         text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKD", text).casefold())
-    text = text.strip(_PADDING).lower()
+    text = text.strip(_PADDING).removesuffix(".").lower()
     whole = text.endswith("0") and _WHOLE.fullmatch(text)
     return whole[1] if whole else text
 

@@ -23,6 +23,7 @@ from cohortwatch_streams.files.table import HEADER_ROWS, Chunk, header_row, posi
 _SEPARATORS = [",", ";", "\t", "|"]
 _HEAD_CHARACTERS = 1 << 17  # as much as the csv module takes in one cell
 _SNIFFED_CHARACTERS = 1 << 13
+_MOST_RAGGED = 200_000  # in one block; Arrow reads on until it finds a row that fits
 _OPEN_QUOTE = "has a quote that is not closed"
 
 
@@ -82,8 +83,8 @@ class Delimited:
         try:
             yield from pyarrow.csv.open_csv(open_bytes(self._path), reading, parsing, converting)
         except pa.ArrowInvalid as error:
-            if ragged.open_quote:
-                raise BadInput(f"row {ragged.open_quote} {_OPEN_QUOTE}") from None
+            if ragged.fatal:
+                raise BadInput(ragged.fatal) from None
             if "straddl" in str(error):
                 size = limits.EVENT_BYTES >> 20
                 raise BadInput(f"a row is longer than {size} MiB, or {_OPEN_QUOTE}") from None
@@ -121,14 +122,17 @@ class _Ragged:
 
     def __init__(self, first: int, width: int) -> None:
         self.last, self._width = first - 1, width
-        self.open_quote: int | None = None
+        self.fatal: str | None = None
         self._skipped: list[int] = []
         self._refusals: list[Refusal] = []
 
     def note(self, row: pyarrow.csv.InvalidRow) -> str:
         if "\n" in row.text or "\r" in row.text:
             # Skipping it would drop the rows that it swallowed, uncounted.
-            self.open_quote = row.number
+            self.fatal = f"row {row.number} {_OPEN_QUOTE}"
+        elif len(self._refusals) > _MOST_RAGGED:
+            self.fatal = f"row {self._refusals[0].row} {self._refusals[0].cause}, and so do most that follow"
+        if self.fatal:
             return "error"
         self._skipped.append(row.number)
         if row.text.strip(" \t,;|\x1a"):

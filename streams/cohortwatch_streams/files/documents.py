@@ -1,10 +1,7 @@
 """JSON Lines, or a .json file that is one list. Each document is read as a message on a topic would be."""
 
-import json
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -15,6 +12,7 @@ from cohortwatch.errors import BadInput
 from cohortwatch.mapping.mapped import Refusal
 from cohortwatch.monitor.inputs import Input
 from cohortwatch_streams.codecs.extract import Extractor
+from cohortwatch_streams.codecs.survey import survey
 from cohortwatch_streams.files.streams import kind_of, open_bytes
 from cohortwatch_streams.files.table import CHUNK_ROWS, Chunk
 
@@ -27,11 +25,7 @@ class Documents:
         self._source = msgspec.structs.replace(source, format="json")
 
     def paths(self) -> list[str]:
-        found: dict[str, None] = {}
-        for line in next(self._batches(), [])[:_SAMPLED]:
-            with suppress(ValueError, RecursionError):
-                found |= dict.fromkeys(_leaves(json.loads(line), ()))
-        return [path for path in found if path]
+        return survey(next(self._batches(), [])[:_SAMPLED], self._source)
 
     def chunks(self, paths: Sequence[str]) -> Iterator[Chunk]:
         extractor, done = Extractor(self._source, paths), 0
@@ -75,12 +69,3 @@ def _items(text: bytearray, stream: pa.NativeFile) -> Iterator[list[bytes]]:
         raise BadInput(f"is neither JSON Lines nor one JSON list: {error}") from None
     for start in range(0, len(items), CHUNK_ROWS):
         yield list(map(bytes, items[start : start + CHUNK_ROWS]))
-
-
-def _leaves(value: Any, steps: tuple[str, ...]) -> Iterator[str]:
-    inner = {"0": value[0]} if isinstance(value, list) and value else value
-    if not isinstance(inner, dict):
-        yield ".".join(steps)
-    elif len(steps) < limits.NESTING:
-        for key, item in inner.items():
-            yield from _leaves(item, (*steps, key))

@@ -69,7 +69,7 @@ def _check_fields(export: Export, source: Input, first: Part, unseen: list[str])
     if not unseen:
         return
     known = first.table.paths()
-    unseen = [path for path in unseen if not any(f".{name}".endswith(f".{path}") for name in known)]
+    unseen = [path for path in unseen if path not in known]
     for _, chunk in export.chunks(source, unseen) if unseen else ():
         if not (unseen := [path for path in unseen if chunk.columns[path].null_count == len(chunk.numbers)]):
             return

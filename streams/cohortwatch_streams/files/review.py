@@ -2,22 +2,24 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import tee
 from typing import Any
 
+from cohortwatch import limits
 from cohortwatch.cases.census import replay, take_census
 from cohortwatch.cases.corrections import Correction, corrections
 from cohortwatch.errors import BadInput
-from cohortwatch.instants import DAY, UNDATED, format_duration, format_instant
+from cohortwatch.instants import DAY, UNDATED, format_duration, format_instant, to_datetime
 from cohortwatch.mapping.facts import Labels
 from cohortwatch.mapping.mapped import Mapped
 from cohortwatch.monitor.inputs import Side
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.build import Reporter
 from cohortwatch.report.model import Report
+from cohortwatch_streams.files.backtest import Backtest, Timeline
 from cohortwatch_streams.files.events import read_events
 from cohortwatch_streams.files.export import Export
 
-_MOST_STEPS = 10_000
 _USUAL_STEPS = 400
 
 
@@ -48,33 +50,39 @@ class Review:
         )
         return corrections(self.monitor, labels if self.as_of is None else labels[labels.time <= self.as_of])
 
-    def past_reports(self, every: int | None) -> Iterator[Report]:
-        """The report at each multiple of `every` after the first event, and then the last one."""
+    def backtest(self, every: int | None) -> Backtest:
+        """Looks at each multiple of `every` after the first event, and once more at the end."""
         if not self.monitor.timed:
             raise BadInput("a backtest needs a monitor with `time` and `maturity`")
-        reporter, reached = Reporter(self.monitor), []
+        reporter, timeline = Reporter(self.monitor), Timeline(self.monitor.name)
+        # The steps are known only once `replay` has read the exports.
+        steps, instants = tee(self._steps(every))
+        ledgers = replay(self.monitor, self._read("predictions"), self._read("labels"), steps)
+        for ledger, instant in zip(ledgers, instants, strict=True):
+            self.progress(f"replayed up to {format_instant(instant)}")
+            if instant == self._end:
+                report = reporter.report(ledger, instant, labels_complete=self.as_of is not None)
+                comparisons, findings = report.comparisons, report.findings
+                timeline.result.blind_spots = report.blind_spots
+            else:
+                comparisons, findings = reporter.decisions(ledger, instant)
+            timeline.add(to_datetime(instant), comparisons, findings)
+        return timeline.result
 
-        def instants() -> Iterator[int]:
-            # Only asked for once the exports are read, and their span is known.
-            for instant in self._steps(every):
-                reached.append(instant)
-                yield instant
-
-        for ledger in replay(self.monitor, self._read("predictions"), self._read("labels"), instants()):
-            self.progress(f"replayed up to {format_instant(reached[-1])}")
-            yield reporter.report(ledger, reached[-1], labels_complete=reached[-1] == self.as_of)
-
-    def _steps(self, every: int | None) -> list[int]:
+    def _steps(self, every: int | None) -> Iterator[int]:
         end, bucket = self._end, self.monitor.bucket_us
         if end is None or not self._times:
             raise BadInput(f"{self.predictions.name}: holds no events")
         start = min(self._times)
         if every is None:
             every = min(DAY, bucket * (max(end - start, 0) // (bucket * _USUAL_STEPS) + 1))
-            every *= max(end - start, 0) // (every * _MOST_STEPS) + 1
-        if every <= 0 or (end - start) // every > _MOST_STEPS:
-            raise BadInput(f"--every {format_duration(every)} makes more than {_MOST_STEPS:,} steps")
-        return [*range((start // every + 1) * every, end, every), end]
+            every *= max(end - start, 0) // (every * limits.BACKTEST_STEPS) + 1
+        if every <= 0 or (end - start) // every > limits.BACKTEST_STEPS:
+            raise BadInput(
+                f"--every {format_duration(every)} makes more than {limits.BACKTEST_STEPS:,} steps"
+            )
+        yield from range((start // every + 1) * every, end, every)
+        yield end
 
     @property
     def _end(self) -> int | None:

@@ -29,8 +29,8 @@ _ORDERS += [
     ("%d", "%b", "%Y"),
     ("%d", "%b", "%y"),
 ]
-_DATES = [mark.join(order) for order in _ORDERS for mark in "/.- "]
-_DATES += ["%Y%m%d", "%b %d, %Y", "%b %d %Y", "%a, %d %b %Y", "%Y年%m月%d日"]
+_DATES = [mark.join(order) for order in _ORDERS for mark in "/.-"]
+_DATES += ["%Y%m%d", "%d %b %Y", "%b %d, %Y", "%b %d %Y", "%a, %d %b %Y", "%Y年%m月%d日"]
 _CLOCKS = ["%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p", "%H:%M:%S.%f", "%H:%M:%S %z", "%H:%M:%S GMT"]
 _FORMATS = [*_DATES, *map("".join, product(_DATES, (" ", ", "), _CLOCKS)), "%Y%m%d%H%M%S", "%Y%m%dT%H%M%S%z"]
 _PEEK = 200

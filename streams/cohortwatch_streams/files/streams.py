@@ -14,6 +14,7 @@ _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 # Other code pages cannot be told apart from the few accents in an export, so they must be named.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _BLOCK = 1 << 16
+_LOOKED_AT = 32 << 20
 
 
 def find_files(location: str | os.PathLike[str]) -> list[Path]:
@@ -51,9 +52,8 @@ def open_bytes(path: Path) -> pa.NativeFile:
 
 def encoding_of(path: Path) -> str:
     with open_bytes(path) as stream:
-        # The first accent may be a long way down, and nothing before it tells one encoding from another.
-        sample = block = stream.read(_BLOCK)
-        while block and block.isascii() and b"\0" not in sample:
-            block = stream.read(_BLOCK)
-        sample = (block + stream.read(_BLOCK)) if block and b"\0" not in sample else sample
+        head = stream.read(_LOOKED_AT)
+    # The first accent may be a long way down, and plain ASCII does not tell one encoding from another.
+    start = next((at for at in range(0, len(head), _BLOCK) if not head[at : at + _BLOCK].isascii()), 0)
+    sample = head[0 if b"\0" in head[:4] else start :][: 2 * _BLOCK]
     return str(chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8").lower()

@@ -30,7 +30,8 @@ class Workbook:
             with CalamineWorkbook.from_path(path) as book:
                 if sheet is not None and sheet not in book.sheet_names:
                     raise BadInput(f"no sheet {sheet!r}; {nearest(sheet, book.sheet_names)}")
-                sheets = map(book.get_sheet_by_name, [sheet] if sheet else book.sheet_names)
+                names = [sheet] if sheet else book.sheet_names
+                sheets = (book.get_sheet_by_name(name, load_merged_cells=True) for name in names)
                 self._sheets = [found for found in sheets if found.start is not None]
         except (zipfile.BadZipFile, CalamineError) as error:
             raise BadInput(f"is not a workbook that can be read: {error}") from None
@@ -47,6 +48,11 @@ class Workbook:
         positions = {path: position_of(path, names) for path in paths}
         if rivals:
             raise BadInput(f"sheets {sheet.name!r} and {rivals[0].name!r} both fit; choose with --sheet")
+        first_column = sheet.start[1] if sheet.start else 0
+        for (top, left), (bottom, right) in sheet.merged_cell_ranges:
+            # Only the first of the merged rows holds the value, so the others would read as missing.
+            if header < top < bottom and any(left <= first_column + i <= right for i in positions.values()):
+                raise BadInput(f"rows {top + 1} to {bottom + 1} share a merged cell; give each its value")
         rows = islice(enumerate(sheet.iter_rows(), start=1), header + 1, None)
         filled = ((number, row) for number, row in rows if any(str(cell).strip() for cell in row))
         while chunk := list(islice(filled, CHUNK_ROWS)):

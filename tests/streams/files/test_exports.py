@@ -51,7 +51,7 @@ def respelled(events=TYPED, *, dates="%Y-%m-%d %H:%M", marks=".,", **dialect):
     return as_csv(spelled, **dialect)
 
 
-def workbook(*sheets):
+def workbook(*sheets, merged=None):
     saved = io.BytesIO()
     with xlsxwriter.Workbook(saved, {"default_date_format": "d/m/yy h:mm", "remove_timezone": True}) as book:
         for events in sheets:
@@ -59,6 +59,8 @@ def workbook(*sheets):
             sheet.write(1, 1, "Quarterly export")
             for number, cells in enumerate([events[0], *(event.values() for event in events)], start=3):
                 sheet.write_row(number, 1, list(cells))
+            if merged:
+                sheet.merge_range(merged, "north")
     return saved.getvalue()
 
 
@@ -139,6 +141,8 @@ REFUSED = {
     "cut.xlsx": (workbook(TYPED)[:-99], "not a workbook"),
     "two sheets.xlsx": (workbook(TYPED, TYPED), "choose with --sheet"),
     "long ids.xlsx": (workbook([TYPED[0] | {"case_id": 1234567890123456}]), "row 5: case_id .* lost digits"),
+    "merged.xlsx": (workbook(TYPED, merged="E5:E7"), "rows 5 to 7 share a merged cell"),
+    "day numbers.csv": (as_csv([e | {"at": 20126} for e in EVENTS]), "row 2: at '20126' is in 1970"),
     "old.xls": ("", ".xls files are not read"),
 }
 
