@@ -44,6 +44,7 @@ class Casebook:
         self.counts = Counts()
         self.closed = Counts()  # of the cases that have been forgotten
         self._changes = Counts()
+        self._monitor = monitor
         self._layout = Layout(monitor)
         self._counter = CaseCounter(monitor, pairs)
         self._admission = Admission(monitor, self.summary.versions, live_versions)
@@ -101,9 +102,12 @@ class Casebook:
         if survivors.size == events.size:
             return None
         self.closed.absorb(self._count(Events(predictions[~stays[0]], labels[~stays[1]])))
-        coarser = Counts()
+        coarser, end = Counts(), cutoff
+        if self._monitor.labels.default is not None:
+            # The frame stops where the labels did, and no merged bucket may straddle its end.
+            end = min(end, (self.summary.latest_label or 0) - self._monitor.maturity_us)
         for table, histogram in self.closed:
-            coarser.add(table, self._layout.rolled_up(table.kind, histogram, cutoff))
+            coarser.add(table, self._layout.rolled_up(table.kind, histogram, end))
         self._recount(self.closed, coarser)
         self.closed = coarser
         return survivors

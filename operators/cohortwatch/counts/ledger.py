@@ -65,7 +65,7 @@ class ValueCounts:
 
 
 class Intake(Struct, frozen=True, kw_only=True):
-    """What became of every event. The first six add up to the events read; the rest describe the first two."""
+    """The first six add up to the events read; the next ones say what became of predictions and labels."""
 
     predictions: int = 0
     labels: int = 0

@@ -66,7 +66,7 @@ class Ledgers:
                     key = (*([name] if name else []), *(names[code] for code in codes))
                     tables[kind][key[0] if kind == "cases" else key] = unpacked
         return Ledger(
-            **{kind: dict(sorted(tables[kind].items())) for kind in _SHAPES},  # type: ignore[arg-type]
+            **{kind: dict(sorted(tables[kind].items())) for kind in _SHAPES},
             label_arrivals=tables["arrivals"],
             first_decision=summary.first_decision,
             latest_label=summary.latest_label,

@@ -1,0 +1,1 @@
+"""From successive reports to alert events."""

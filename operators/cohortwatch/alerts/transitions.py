@@ -1,0 +1,66 @@
+"""Which findings are open, and the events that announce each change.
+
+Events are stored in an outbox together with the change, and sent afterwards. A crash in between makes the
+next owner send the very same events, so none is lost and a repeat has the same id.
+"""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from cohortwatch.alerts.events import cloud_event
+from cohortwatch.report.model import Report
+from cohortwatch.shards import wire
+from cohortwatch.shards.journal import Entry, Journal
+
+
+class Stored(Struct, kw_only=True):
+    as_of: datetime | None = None
+    # Findings as plain data, so that what is stored does not depend on the report's fields.
+    open: dict[str, dict[str, Any]] = {}
+    outbox: list[tuple[str, bytes]] = []  # the finding's id and the event
+
+
+class Alerts:
+    def __init__(self, writer: str, log: dict[bytes, bytes]) -> None:
+        self._journal = Journal(writer, log)
+        packed = b"".join(log[key] for key in self._journal.commit.parts)
+        self._state = wire.unpack(packed, Stored) if packed else Stored()
+
+    @property
+    def outbox(self) -> list[tuple[str, bytes]]:
+        return self._state.outbox
+
+    def observe(self, report: Report) -> Entry | None:
+        """The entry to store before the outbox is sent, if anything changed."""
+        # A shard's former owner can deliver old counts late; they must not reopen or resolve anything.
+        if report.as_of is None or report.as_of < (self._state.as_of or report.as_of):
+            return None
+        self._state.as_of = report.as_of
+        before = self._state.open
+        now = {finding.id: finding for finding in report.findings}
+        fired = {
+            id_: msgspec.to_builtins(finding)
+            for id_, finding in now.items()
+            if id_ not in before or before[id_]["certainty"] != finding.certainty
+        }
+        resolved = {id_: finding for id_, finding in before.items() if id_ not in now}
+        if not fired and not resolved:
+            return None
+        for status, findings in (("firing", fired), ("resolved", resolved)):
+            for id_, finding in findings.items():
+                identity = f"{id_}/{self._journal.commit.number}/{report.as_of.isoformat()}"
+                data = {"monitor": report.monitor, "status": status, **finding}
+                event = cloud_event(report.monitor, f"finding.{status}", identity, id_, report.as_of, data)
+                self._state.outbox.append((id_, event))
+        self._state.open = {id_: fired.get(id_) or before[id_] for id_ in now}
+        return self._entry()
+
+    def sent(self) -> Entry:
+        self._state.outbox = []
+        return self._entry()
+
+    def _entry(self) -> Entry:
+        return self._journal.entry(b"", 0, wire.in_records(wire.pack(self._state)))

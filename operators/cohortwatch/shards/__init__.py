@@ -1,0 +1,1 @@
+"""Counting a stream in pieces, exactly: what shards receive, store and report."""

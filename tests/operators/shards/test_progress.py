@@ -1,0 +1,110 @@
+"""What a shard may conclude from how far its inputs have been read."""
+
+from random import Random
+
+import numpy as np
+import pytest
+
+from cohortwatch import limits
+from cohortwatch.instants import DAY
+from cohortwatch.mapping.mapped import Mapped, Refusal
+from cohortwatch.shards.parcels import PLACES_PER_RECORD, Stretch
+from cohortwatch.shards.routing import Router, Span
+from tests.operators.cases.worlds import START, as_mapped, expected, make_monitor, world
+from tests.operators.shards.topology import Topology
+from tests.oracle import Label, Prediction
+
+MONITOR = make_monitor()
+
+
+def case(id_, time=START, version="v1"):
+    return Prediction(id_, version, time, 1, 1.0, (0, 0))
+
+
+def as_of(topology):
+    topology.ledger()
+    return topology.collector.as_of
+
+
+def test_the_slowest_partition_sets_as_of():
+    topology = Topology(MONITOR)
+    topology.tick(START, lagging=[("labels", 2)])
+    assert as_of(topology) is None
+    topology.tick(START + DAY)
+    topology.produce("predictions", 0, [case("a", START + 300 * DAY)])
+    topology.tick(START + 9 * DAY, lagging=[("labels", 2)])
+    assert as_of(topology) == START + DAY
+    topology.tick(START + 10 * DAY)
+    assert as_of(topology) == START + 10 * DAY
+
+
+def test_a_new_partition_holds_as_of_until_it_is_read():
+    topology = Topology(MONITOR)
+    topology.tick(START)
+    topology.inputs["labels"].append([])
+    topology.tick(START + DAY, lagging=[("labels", 3)])
+    assert as_of(topology) == START
+
+
+def test_history_counts_in_full_and_later_stragglers_are_tallied():
+    topology, history = Topology(MONITOR), world(Random(0), ids=100, days=60)
+    topology.scatter(Random(0), *history)
+    topology.tick(START + 200 * DAY)
+    wanted = expected(MONITOR, *history)
+    assert topology.counted() == wanted
+    assert [owner.shard.book.nbytes for owner in topology.owners] == [0, 0]
+
+    topology.produce("predictions", 0, [case("old")])
+    topology.produce("labels", 0, [Label(history[0][0].id, START + 200 * DAY, 1)])
+    wanted.intake.update(predictions=1, expired=1, labels=1, orphan_labels=1)
+    assert topology.counted() == wanted
+
+
+@pytest.mark.parametrize("started", [False, True])
+def test_deleted_input_is_a_blind_spot_unless_it_went_before_the_first_start(started):
+    topology = Topology(MONITOR)
+    if started:
+        topology.tick(START)
+    topology.inputs["labels"][1] += [None] * 50
+    gone = Stretch(1, 0, 50 * PLACES_PER_RECORD, deleted=True)
+    for _ in range(2):
+        topology.send(Router(MONITOR, "labels").broadcast([gone], 3))
+    topology.tick(START + DAY)
+    ledger = topology.ledger()
+    assert (ledger.intake.lost, len(ledger.blind_spots)) == ((50, 1) if started else (0, 0))
+
+
+def test_one_record_with_more_cases_than_a_parcel_holds_counts_once():
+    topology = Topology(make_monitor(shards=1))
+    mapped = as_mapped(MONITOR, [case(str(number)) for number in range(60_000)])[0]
+    refusals = [Refusal(0, "score", "is not a number")] * 3
+    mapped = Mapped(mapped.facts, mapped.rows * 0, refusals, np.array([0]), mapped.empty, mapped.versions)
+    parcels = list(Router(topology.monitor, "predictions").route(mapped, [Span(0, 0, 1, np.array([0]))], 2))
+    assert len(parcels) > 2
+    topology.send([*parcels[:2], *parcels])
+    assert topology.counted().intake == {"predictions": 60_000, "rejected": 3, "filtered": 1}
+
+
+def test_a_version_per_event_neither_grows_state_nor_hides_a_real_version():
+    topology = Topology(MONITOR)
+    for day in range(30):
+        now = START + day * DAY
+        junk = [case(f"{day}-{number}", now, f"request-{day}-{number}") for number in range(600)]
+        real = [case(f"real-{day}-{number}", now, "v7") for number in range(2 if day > 2 else 0)]
+        topology.produce("predictions", 0, junk + real)
+        topology.tick(now)
+        ledger = topology.ledger()
+        assert len(topology.owners[0].shard.book.summary.versions) <= 2 * limits.LIVE_VERSIONS
+    assert list(ledger.cases) == ["v7"]
+    assert ledger.cases["v7"].count[ledger.cases["v7"].slot == 0].sum() == 54
+    assert (ledger.intake.predictions, ledger.intake.rejected) == (54, 30 * 600)
+    assert "unique per event" in ledger.blind_spots[0]
+
+
+def test_workers_with_different_thresholds_for_a_version_are_a_blind_spot():
+    topology = Topology(MONITOR)
+    topology.produce("predictions", 0, [case("a")])
+    assert not topology.ledger().blind_spots
+    topology.monitor = make_monitor(predictions={"thresholds": {"v1": 0.9}})
+    topology.produce("predictions", 0, [case("b")])
+    assert "different thresholds" in topology.ledger().blind_spots[0]
