@@ -1,0 +1,102 @@
+"""`cohortwatch worker`"""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from cohortwatch.errors import BadInput, Failure
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--config", type=Path, nargs="+", action="extend", required=True, metavar="FILE", help="monitor files"
+    )
+    add("--broker", required=True, metavar="HOST:PORT", help="Kafka bootstrap servers, separated by commas")
+    add("--redis", metavar="URL", help="where several workers share the latest report")
+    add("--host", default="127.0.0.1", help="the address to serve on (default: %(default)s)")
+    add("--port", type=int, default=8470, metavar="N", help="(default: %(default)s)")
+    add("--no-auth", action="store_true", help="serve beyond loopback without a token")
+    add(
+        "--data-dir",
+        type=Path,
+        metavar="DIR",
+        help="Faust's folder; it stays empty, as all state is in Kafka",
+    )
+    add("--replication", type=int, metavar="N", help="of the topics it creates (default: the broker's)")
+    add("--existing-topics", action="store_true", help="create no topics; only check them")
+    add("--embedded-broker", action="store_true", help="the broker is the one that `demo` starts")
+    add(
+        "--session-timeout",
+        type=float,
+        default=15,
+        metavar="SECONDS",
+        help="how long a silent worker keeps its partitions (default: %(default)s)",
+    )
+    add("--log-level", choices=["debug", "info", "warning"], default="info")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    # The matrices are small, and idle BLAS threads spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    import asyncio
+    import logging
+    import signal
+
+    from cohortwatch_streams.files.monitor import load_monitor
+
+    monitors = [load_monitor(path) for path in arguments.config]
+
+    from cohortwatch_streams.worker.run import run_worker
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logging.getLogger("cohortwatch_streams").setLevel(arguments.log_level.upper())
+    # Faust logs under the modules of our subclasses too.
+    for library in (
+        "aiokafka",
+        "faust",
+        "mode",
+        "asyncio",
+        "cohortwatch_streams.worker.driver",
+        "cohortwatch_streams.worker.tables",
+    ):
+        # They log each retry as an error. What they cannot mend reaches the user as the cause of the exit.
+        logging.getLogger(library).setLevel(
+            logging.INFO if arguments.log_level == "debug" else logging.CRITICAL
+        )
+
+    async def until_signalled() -> None:
+        worker = asyncio.create_task(
+            run_worker(
+                monitors,
+                arguments.broker,
+                host=arguments.host,
+                port=arguments.port,
+                redis_url=arguments.redis,
+                open_access=arguments.no_auth,
+                data_dir=arguments.data_dir,
+                replication=arguments.replication,
+                create_topics=not arguments.existing_topics,
+                embedded=arguments.embedded_broker,
+                session_seconds=arguments.session_timeout,
+            )
+        )
+        for signum in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(signum, worker.cancel)
+        await asyncio.wait([worker])
+        _exit(None if worker.cancelled() else worker.exception())
+
+    asyncio.run(until_signalled())
+    return 0
+
+
+def _exit(error: BaseException | None) -> NoReturn:
+    """Leave without waiting for Faust's threads and tasks, which can outlive a broker that is gone."""
+    if isinstance(error, BadInput | Failure):
+        print(f"cohortwatch: {error}", file=sys.stderr)
+    elif error:
+        sys.excepthook(type(error), error, error.__traceback__)
+    sys.stderr.flush()
+    os._exit(0 if error is None else 2 if isinstance(error, BadInput) else 1)

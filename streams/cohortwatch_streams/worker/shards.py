@@ -1,0 +1,61 @@
+"""The shard agent: parcels in; a journal entry, then counts for the evaluator out."""
+
+import asyncio
+from functools import partial
+
+from cohortwatch.alerts.events import correction_event
+from cohortwatch.shards.shard import Checkpoint, Shard
+from cohortwatch_streams.worker.fetching import Fetch
+from cohortwatch_streams.worker.outlet import Outgoing, send_all
+from cohortwatch_streams.worker.stage import TICK_SECONDS, Setting, Term
+from cohortwatch_streams.worker.tables import JournalTable
+
+
+class Shards:
+    def __init__(self, setting: Setting) -> None:
+        self.topic = setting.topics.facts.name
+        self._setting = setting
+        self._table = JournalTable[Shard].declare(setting.app, setting.topics.cases.name)
+        # A checkpoint runs in a thread, so that probes are answered while a large shard is swept.
+        self._busy = asyncio.Lock()
+
+    async def begin(self, term: Term) -> None:
+        for tp in term.partitions(self.topic):
+            if term.over.is_set():
+                return
+            if shard := await self._table.open(
+                tp.partition, partial(Shard, self._setting.monitor, tp.partition)
+            ):
+                self._setting.app.consumer.cursors[tp] = shard.cursor
+
+    async def consume(self, fetches: list[Fetch]) -> None:
+        async with self._busy:
+            for (_, number), start, end, records, _ in fetches:
+                shard = self._table.states.get(number)
+                if shard and shard.cursor == start:
+                    shard.receive((record.value for record in records), end)
+
+    async def run(self, term: Term) -> None:
+        vitals, shards = self._setting.vitals, self._table.states
+        going_on = True
+        while going_on:
+            async with self._busy, asyncio.TaskGroup() as writes:
+                for number, shard in list(shards.items()):
+                    if shard.dirty and not term.over.is_set():
+                        writes.create_task(self._store(number, await asyncio.to_thread(shard.checkpoint)))
+            vitals.open_cases = {number: shard.book.open_cases for number, shard in shards.items()}
+            vitals.state_bytes = {number: shard.book.nbytes for number, shard in shards.items()}
+            going_on = await term.lasts(TICK_SECONDS)
+
+    async def _store(self, number: int, checkpoint: Checkpoint) -> None:
+        """The order of commits. A crash before the journal repeats corrections; one after it breaks the chain
+        of updates, which makes the evaluator ask for everything."""
+        monitor, topics, producer = self._setting.monitor, self._setting.topics, self._setting.app.producer
+        events = (
+            (correction_event(monitor.name, each), each.case.encode()) for each in checkpoint.corrections
+        )
+        await send_all(producer, (Outgoing(topics.corrections.name, None, *event) for event in events))
+        if await self._table.commit(number, checkpoint.entry):
+            await send_all(
+                producer, (Outgoing(topics.counts.name, 0, update) for update in checkpoint.updates)
+            )
