@@ -32,11 +32,11 @@ def by_urgency(report: Report) -> list[Finding]:
 
 
 def finding_title(report: Report, finding: Finding) -> str:
-    metric = wording.metric_title(report, finding.metric)
+    metric = wording.metric_named(report, finding.metric).title
     version = f" of {finding.version}" if len(report.versions) > 1 else ""
     cohort = " and ".join(f"{dimension} {value}" for dimension, value in finding.cohort.items())
     where = f"for {cohort}" if cohort else "overall"
-    return f"{metric[:1].upper()}{metric[1:]}{version} {_TROUBLE[finding.kind]} {where}"
+    return f"{wording.capitalised(metric)}{version} {_TROUBLE[finding.kind]} {where}"
 
 
 def headline(report: Report) -> Headline:

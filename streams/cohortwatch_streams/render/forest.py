@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cohortwatch.report.model import Comparison, Gain, MetricInfo, Rate, Report
-from cohortwatch_streams.render import sections, wording
+from cohortwatch_streams.render import wording
 from cohortwatch_streams.render.wording import Scale
 
 # Past this many rows, those that matter least are folded away.
@@ -49,7 +49,7 @@ def version_colours(report: Report) -> dict[str, str]:
 
 
 def metric_forest(report: Report, metric: MetricInfo) -> Forest:
-    scale, colours = Scale(metric.name), version_colours(report)
+    scale, colours = Scale(metric), version_colours(report)
     retired = {version.name for version in report.versions if not version.live}
     found = {
         (finding.version, wording.cohort_name(finding.cohort)): finding.certainty
@@ -57,7 +57,7 @@ def metric_forest(report: Report, metric: MetricInfo) -> Forest:
         if finding.metric == metric.name
     }
     by_cohort: dict[str, list[Row]] = {}
-    for entry in sections.worth_showing(report):
+    for entry in report.cohorts:
         if (rate := entry.metrics.get(metric.name)) is None:
             continue
         name, few = wording.cohort_name(entry.cohort), wording.too_few(rate)
@@ -79,7 +79,7 @@ def metric_forest(report: Report, metric: MetricInfo) -> Forest:
     return _fold(scale, [row for rows in by_cohort.values() for row in rows], limits)
 
 
-def gain_forest(comparison: Comparison) -> Forest:
+def gain_forest(report: Report, comparison: Comparison) -> Forest:
     rows = [
         Row(
             cohort=wording.cohort_name(gain.cohort),
@@ -93,9 +93,10 @@ def gain_forest(comparison: Comparison) -> Forest:
                 _at_best(gain, lower_is_better=False),
             ),
         )
-        for gain in sections.gains_worth_showing(comparison)
+        for gain in comparison.cohorts
     ]
-    return _fold(Scale(comparison.metric, gain=True), rows, [-comparison.tolerance])
+    scale = Scale(wording.metric_named(report, comparison.metric), gain=True)
+    return _fold(scale, rows, [-comparison.tolerance])
 
 
 def _at_best(values: Rate | Gain, *, lower_is_better: bool) -> float:

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import asdict
 
-from cohortwatch.monitor.cohorts import OTHER, UNKNOWN
-from cohortwatch.report.model import Cohort, CohortReport, Comparison, Gain, Report
+from cohortwatch.report.model import Report
 from cohortwatch_streams.render import wording
 
 _OUTCOMES = {
@@ -23,21 +22,8 @@ class Table:
     names: int  # how many columns at the left hold names; the rest hold figures
 
 
-def worth_showing(report: Report) -> list[CohortReport]:
-    """A declared cohort without cases is news. An empty `other` or `unknown` is not."""
-    return [row for row in report.cohorts if row.eligible or _declared(row.cohort)]
-
-
-def gains_worth_showing(comparison: Comparison) -> list[Gain]:
-    return [g for g in comparison.cohorts if g.denominator or g.missing or g.blocks or _declared(g.cohort)]
-
-
-def _declared(cohort: Cohort) -> bool:
-    return not {OTHER, UNKNOWN} & {*cohort.values()}
-
-
 def cases(report: Report) -> Table:
-    rows = worth_showing(report)
+    rows = report.cohorts
     columns = {name.title(): name for name in ("eligible", "mature", "pending", "missing")}
     if any(row.defaulted for row in rows):
         columns["By default"] = "defaulted"

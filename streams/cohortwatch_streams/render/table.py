@@ -38,7 +38,7 @@ def _opening(report: Report) -> Iterator[str]:
 
 
 def _metric(report: Report, metric: MetricInfo) -> Iterator[str]:
-    scale = Scale(metric.name)
+    scale = Scale(metric)
     rows = [
         [
             wording.cohort_name(row.cohort),
@@ -49,17 +49,18 @@ def _metric(report: Report, metric: MetricInfo) -> Iterator[str]:
             scale.interval(rate.worst_lower, rate.worst_upper),
             "too few" if wording.too_few(rate) else "",
         ]
-        for row in sections.worth_showing(report)
+        for row in report.cohorts
         if (rate := row.metrics.get(metric.name))
     ]
     budget = wording.budget(metric)
-    title = metric.title[:1].upper() + metric.title[1:] + (f" (budget: {budget})" if budget else "")
+    title = wording.capitalised(metric.title) + (f" (budget: {budget})" if budget else "")
     header = ["Cohort", "Version", "Cases", "Estimate", "Interval", "Worst case", ""]
     return _table(title, Table(header, rows, names=2))
 
 
 def _comparison(report: Report, comparison: Comparison) -> Iterator[str]:
-    scale = Scale(comparison.metric, gain=True)
+    metric = wording.metric_named(report, comparison.metric)
+    scale = Scale(metric, gain=True)
     yield from _list(
         f"{comparison.challenger} against {comparison.incumbent}: {comparison.verdict.upper()}",
         comparison.reasons,
@@ -74,11 +75,12 @@ def _comparison(report: Report, comparison: Comparison) -> Iterator[str]:
             scale.interval(gain.lower, gain.upper),
             scale.interval(gain.worst_lower, gain.worst_upper),
         ]
-        for gain in sections.gains_worth_showing(comparison)
+        for gain in comparison.cohorts
     ]
     title = (
-        f"Gain in {wording.metric_title(report, comparison.metric)} ({comparison.design}, "
-        f"tolerance {scale.value(-comparison.tolerance or 0.0)}, {wording.window(comparison.window)})"
+        f"Gain in {metric.title} ({comparison.design}, "
+        f"tolerating a loss of {scale.value(comparison.tolerance).lstrip('+')}, "
+        f"{wording.window(comparison.window)})"
     )
     header = ["Cohort", "Verdict", "Cases", "Missing", "Gain", "Interval", "Worst case"]
     yield from _table(title, Table(header, rows, names=2))

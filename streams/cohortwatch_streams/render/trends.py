@@ -1,20 +1,20 @@
 """Trend charts: a metric period by period, with each period's interval as a band."""
 
+from datetime import timedelta
 from typing import Any
 
 from cohortwatch.report.model import Report, Series, Window
 from cohortwatch_streams.render import wording
 from cohortwatch_streams.render.forest import Forest, version_colours
 
-# Days are easier to read than weeks until there are this many of them.
-MOST_PERIODS = 120
+WEEK = timedelta(weeks=1)
 MOST_COHORTS = 12
 
 
 class Trends:
     def __init__(self, report: Report) -> None:
         self._colours = version_colours(report)
-        self._metrics = {metric.name: metric for metric in report.metrics}
+        self._report = report
         self._series: dict[tuple[str, str], list[Series]] = {}
         for series in report.series:
             if any(series.denominator):
@@ -34,11 +34,13 @@ class Trends:
         candidates = [s for s in self._series.get((metric, cohort), []) if version in (None, s.version)]
         if not candidates:
             return None
-        longest = max(candidates, key=lambda series: len(series.start))
-        weekly = len(longest.start) > MOST_PERIODS and any(s.period == "week" for s in candidates)
-        period = "week" if weekly else longest.period
-        scale, info = wording.Scale(metric), self._metrics.get(metric)
-        budgets = (info.budget_min, info.budget_max) if info else ()
+        # A report lists the finest period first. Weeks are for when that one does not reach back as far.
+        finest = candidates[0]
+        starts = [series.start[0] for series in candidates if series.period == finest.period]
+        weeks = [s for s in candidates if s.period == "week" and s.start[0] + WEEK <= min(starts)]
+        period = "week" if weeks and window is None else finest.period
+        info = wording.metric_named(self._report, metric)
+        scale, budgets = wording.Scale(info), (info.budget_min, info.budget_max)
         return {
             "kind": "trend",
             "factor": scale.factor,

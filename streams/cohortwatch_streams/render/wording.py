@@ -3,20 +3,19 @@
 import math
 from datetime import UTC, datetime, timedelta
 
-from cohortwatch.monitor.measures import available_measures
+from cohortwatch.report import words
 from cohortwatch.report.model import Cohort, Gain, MetricInfo, Rate, Report, Window
+from cohortwatch.report.words import plural as plural
 
 # Under this denominator a rate is marked as resting on too few cases. Its interval is valid all the same.
 FEW = 30
-
-_NUMERIC = available_measures(scores_a_class=True, error_cap=1.0, label_range=(0.0, 1.0)).keys()
 
 
 class Scale:
     """Writes the values of one metric: a rate in percent, a numeric metric as it is."""
 
-    def __init__(self, metric: str, *, gain: bool = False) -> None:
-        self.percent = metric not in _NUMERIC
+    def __init__(self, metric: MetricInfo, *, gain: bool = False) -> None:
+        self.percent = not metric.numeric
         self.factor, self._digits = (100, 1) if self.percent else (1, 3)
         self.unit = (" pts" if gain else "%") if self.percent else ""
         self._sign = "+" if gain else ""
@@ -44,18 +43,24 @@ class Scale:
         return f"{numerator:,.0f} of {denominator:,}" if self.percent else f"n = {denominator:,}"
 
 
-def metric_title(report: Report, name: str) -> str:
-    return next((m.title for m in report.metrics if m.name == name), name.replace("_", " "))
+def metric_named(report: Report, name: str) -> MetricInfo:
+    """A model that stops flagging is found even when the report does not list the flag rate."""
+    unlisted = MetricInfo(name=name, title=name.replace("_", " "), better=None)
+    return next((metric for metric in report.metrics if metric.name == name), unlisted)
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def budget(metric: MetricInfo) -> str:
     limits = {"at least": metric.budget_min, "at most": metric.budget_max}
-    scale = Scale(metric.name)
+    scale = Scale(metric)
     return " and ".join(f"{word} {scale.value(limit)}" for word, limit in limits.items() if limit is not None)
 
 
 def cohort_name(cohort: Cohort) -> str:
-    return ", ".join(f"{dimension}: {value}" for dimension, value in cohort.items()) or "Everyone"
+    return words.cohort_name(cohort) if cohort else "Everyone"
 
 
 def too_few(rate: Rate) -> bool:
@@ -93,10 +98,6 @@ def frame(report: Report) -> str:
         return "all cases (a test set, without times)"
     start, end = report.frame.start, report.frame.end
     return window(report.frame) if start and end and start < end else "no decision is mature yet"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def age(span: timedelta) -> str:

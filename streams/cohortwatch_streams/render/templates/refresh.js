@@ -1,12 +1,15 @@
 // Keeps a live page current, and says so when it cannot.
 
 const REFRESH_MS = 5000;
+const SELECTION_GRACE_MS = 30000;
+let replaced = Date.now();
 let answered = new Date();
 
 function replaceMain(fresh) {
   for (const details of document.querySelectorAll("details[id]")) {
     fresh.getElementById(details.id)?.toggleAttribute("open", details.open);
   }
+  replaced = Date.now();
   const position = scrollY;
   charts().forEach(chart => Plotly.purge(chart));
   document.querySelector("main").replaceWith(fresh.querySelector("main"));
@@ -28,7 +31,8 @@ async function refresh() {
     const response = await fetch(address, { cache: "no-store", signal: AbortSignal.timeout(2 * REFRESH_MS) });
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
     if (!fresh.getElementById("unreachable")) throw new Error("the answer is not a status page");
-    replaceMain(fresh);
+    // Replacing the page would drop the selection of someone who is copying figures.
+    if (getSelection().isCollapsed || Date.now() - replaced > SELECTION_GRACE_MS) replaceMain(fresh);
     answered = new Date();
     warning.hidden = true;
   } catch {

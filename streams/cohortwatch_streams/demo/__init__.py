@@ -1,0 +1,1 @@
+"""Simulated insurance claims, and the story that `cohortwatch demo` tells with them."""
