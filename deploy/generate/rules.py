@@ -43,8 +43,8 @@ def _recordings() -> list[Rule]:
     def held(name: str, fresh: str) -> str:
         return f"{fresh} or ({name} unless on (monitor) {CURRENT}) and on (monitor) {SEEN}"
 
-    evidence = "|".join(map(str, [*names.EVIDENCE.values(), names.WINDOW_START, names.WINDOW_END]))
-    by_field = f'label_replace({{__name__=~"{evidence}"}}, "field", "$1", "__name__", "{names.FINDING}_(.+)")'
+    evidence = f"{names.FINDING}_(.+)"
+    by_field = f'label_replace({{__name__=~"{evidence}"}}, "field", "$1", "__name__", "{evidence}")'
     about = "monitor, owner, finding, kind, certainty, version, metric, cohort, missing_labels"
     expressions = {
         # topk keeps one owner for each monitor when the monitor file names a new one.
@@ -63,6 +63,10 @@ def _finding_alerts() -> list[Rule]:
         name = gauge.name.removeprefix(f"{names.FINDING}_")
         return _lookup(f'{EVIDENCE}{{monitor=%q,finding=%q,field="{name}"}}', ["monitor", "finding"], style)
 
+    def ratio(gauges: dict[str, names.Gauge]) -> str:
+        counts = f"{field(gauges['numerator'], count)} / {field(gauges['denominator'], count)}"
+        return f"{field(gauges['estimate'], number)} ({counts} cases)"
+
     count, number, moment = 'printf "%.12g"', 'printf "%.3g"', "humanizeTimestamp"
     of = names.EVIDENCE
     summary = (
@@ -75,11 +79,13 @@ def _finding_alerts() -> list[Rule]:
         "{{ else }}is worse than the incumbent's{{ end }}"
     )
     description = (
-        f"{field(of['numerator'], count)} of {field(of['denominator'], count)} labelled cases, "
-        f"and {field(of['missing'], count)} without a label. "
-        f"Estimate {field(of['estimate'], number)}, "
-        f"interval {field(of['lower'], number)} to {field(of['upper'], number)}, "
-        f"limit {field(of['limit'], number)}. "
+        '{{ if eq $labels.kind "comparison" }}Gain{{ else }}Estimate{{ end }} '
+        f"{ratio(of)}, interval {field(of['lower'], number)} to {field(of['upper'], number)}. "
+        f"Cases without a label: {field(of['missing'], count)}. "
+        '{{ if eq $labels.kind "gap" "change" }}'
+        f"Compared with {ratio(names.REFERENCE)}. {{{{ end }}}}"
+        '{{ if eq $labels.kind "budget" }}Budget{{ else }}Tolerance{{ end }}: '
+        f"{field(of['limit'], number)}. "
         f"Decisions from {field(names.WINDOW_START, moment)} to {field(names.WINDOW_END, moment)}."
     )
     return [

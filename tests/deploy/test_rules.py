@@ -20,21 +20,25 @@ NORTH = {
     "missing_labels": "worst_case",
 }
 EVIDENCE = {
-    "numerator": 61,
-    "denominator": 1234567,
+    "numerator": 2690000,
+    "denominator": 12345678,
     "missing_cases": 4,
     "estimate": 0.21786,
     "lower": 0.15,
     "upper": 0.3,
     "limit": 0.12,
+    "reference_numerator": 30,
+    "reference_denominator": 600,
+    "reference_estimate": 0.05,
     "start_timestamp_seconds": 1768521600,
     "end_timestamp_seconds": 1769731200,
 }
 FINDING_SUMMARY = "claims, version v1: false_negative_rate in region=north is outside its budget"
 FINDING_TEXT = (
-    "61 of 1234567 labelled cases, and 4 without a label. Estimate 0.218, interval 0.15 to 0.3, limit 0.12. "
-    "Decisions from 2026-01-16 00:00:00 +0000 UTC to 2026-01-30 00:00:00 +0000 UTC."
+    "Estimate 0.218 (2690000 / 12345678 cases), interval 0.15 to 0.3. Cases without a label: 4. "
+    "Budget: 0.12. Decisions from 2026-01-16 00:00:00 +0000 UTC to 2026-01-30 00:00:00 +0000 UTC."
 )
+AGAINST = "Compared with 0.05 (30 / 600 cases). "
 FIRST_STEPS = "Check that the workers run, that they reach Kafka, and that Prometheus can scrape them."
 
 
@@ -56,8 +60,8 @@ def worker(history=0, owner="claims-review", **span):
     ]
 
 
-def finding(certainty="confirmed", **span):
-    found = series("finding", 1, owner="claims-review", certainty=certainty, **NORTH, **span)
+def finding(certainty="confirmed", kind="budget", **span):
+    found = series("finding", 1, owner="claims-review", certainty=certainty, **NORTH | {"kind": kind}, **span)
     for name, value in EVIDENCE.items():
         found += series(f"finding_{name}", value, finding="f1", **span)
     return found
@@ -107,6 +111,22 @@ TIMELINES = {
     "a finding pages at once and resolves at once": fires(
         "FindingConfirmed", worker() + finding(start=3, end=8), at=[3, 7], quiet=[2, 8], **CONFIRMED
     ),
+    **{
+        f"a {kind} finding says what it is set against": fires(
+            "FindingConfirmed",
+            worker() + finding(kind=kind),
+            at=[1],
+            quiet=[],
+            labels=CONFIRMED["labels"] | {"kind": kind},
+            summary=FINDING_SUMMARY.replace("outside its budget", trouble),
+            description=FINDING_TEXT.replace("Estimate", what).replace("Budget", f"{against}Tolerance"),
+        )
+        for kind, trouble, what, against in [
+            ("gap", "worse than in another cohort by more than the allowed gap", "Estimate", AGAINST),
+            ("change", "worse than in its own past", "Estimate", AGAINST),
+            ("comparison", "worse than the incumbent's", "Gain", ""),
+        ]
+    },
     "a finding is held through an outage, until a fresh report lacks it": fires(
         "FindingConfirmed",
         worker(end=5) + finding(end=5) + worker(lambda minute: int(minute < 70), start=60, instance="b"),

@@ -1,7 +1,9 @@
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
 from ruamel.yaml import YAML
 
 ROOT = Path(__file__).parents[2]
@@ -10,6 +12,10 @@ CHART = DEPLOY / "helm/cohortwatch"
 
 
 def run(*command, **options):
+    if not shutil.which(command[0]):
+        pytest.skip(
+            f"{command[0]} is not installed; `make test` fetches it where there is micromamba or conda"
+        )
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, cwd=ROOT, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

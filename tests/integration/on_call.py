@@ -24,6 +24,7 @@ def feeding(broker, name):
 
     def feed():
         while not stop.wait(0.1):
+            producer.poll(0)
             for region in REGIONS * 6:
                 case, genuine, luck = next(ids), random.random() < 0.8, random.random()
                 for version, misses in ("v1", 0.5 if region in failing else 0.02), ("v2", 0.02):

@@ -31,8 +31,8 @@ comparisons: [{{incumbent: v1, challenger: v2, metric: false_negative_rate, tole
 """
 TOKEN = {"Authorization": "Bearer secret"}
 EVIDENCE = re.compile(
-    r"(\d+) of (\d+) labelled cases, and 0 without a label\. "
-    r"Estimate (\S+), interval (\S+) to (\S+), limit 0\.2\. Decisions from 20.+ UTC to 20.+ UTC\."
+    r"Estimate (\S+) \((\d+) / (\d+) cases\), interval (\S+) to (\S+)\. Cases without a label: 0\. "
+    r"Budget: 0\.2\. Decisions from 20.+ UTC to 20.+ UTC\."
 )
 
 
@@ -86,6 +86,7 @@ def test_an_incident(kafka, redis, cleanup, start_prometheus, start_alertmanager
     workers = [
         cleanup.enter_context(Worker(kafka.address, MONITOR, redis=redis.url, env=environment)) for _ in "ab"
     ]
+    cleanup.callback(lambda: print(*(worker.log() for worker in workers)))
     failing = cleanup.enter_context(feeding(kafka.address, NAME))
     url, received = cleanup.enter_context(webhook())
     alertmanager = start_alertmanager(routes_to(url))
@@ -113,7 +114,7 @@ def test_an_incident(kafka, redis, cleanup, start_prometheus, start_alertmanager
     }
     for alert in page["alerts"]:
         text = alert["annotations"]
-        misses, cases, estimate, lower, upper = map(float, EVIDENCE.fullmatch(text["description"]).groups())
+        estimate, misses, cases, lower, upper = map(float, EVIDENCE.fullmatch(text["description"]).groups())
         assert abs(misses / cases - estimate) < 0.001
         assert lower < estimate < upper and estimate > 0.2
         runbook, status = urlsplit(text["runbook_url"]), urlsplit(text["status_url"])

@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from cohortwatch.instants import SECOND
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch.report.model import Cohort, Finding, Gain, Rate, Report
+from cohortwatch.report.model import Cohort, Finding, Gain, Rate, Reference, Report
 from cohortwatch_streams.serve import names
 from cohortwatch_streams.serve.board import Board
 from cohortwatch_streams.serve.exposition import Exposition, labels
@@ -159,10 +159,13 @@ def _add_findings(out: Exposition, monitor: Monitor, report: Report) -> None:
         out.add(names.WINDOW_START, own, _seconds(finding.window.start))
         out.add(names.WINDOW_END, own, _seconds(finding.window.end))
     _add_intervals(out, names.EVIDENCE, evidence)
+    _add_intervals(out, names.REFERENCE, {own: f.reference for own, f in evidence.items() if f.reference})
 
 
 def _add_intervals(
-    out: Exposition, gauges: Mapping[str, names.Gauge], rows: Mapping[bytes, Rate | Gain | Finding]
+    out: Exposition,
+    gauges: Mapping[str, names.Gauge],
+    rows: Mapping[bytes, Rate | Gain | Finding | Reference],
 ) -> None:
     """An undefined estimate has its counts and no edges."""
     defined = {label_set: row for label_set, row in rows.items() if row.estimate is not None}

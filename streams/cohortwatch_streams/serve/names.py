@@ -58,7 +58,7 @@ OUTCOMES = _gauge("outcome_cases", "Mature cases of a binary task, by outcome.")
 BUDGET_MIN = _gauge("budget_min", "The least that a metric's budget allows.")
 BUDGET_MAX = _gauge("budget_max", "The most that a metric's budget allows.")
 
-# These three are keyed by the report's field.
+# These four are keyed by the report's field.
 RATE = {
     "numerator": _gauge("metric_numerator", "The numerator of a metric in a cohort."),
     "denominator": _gauge("metric_denominator", "The labelled cases that a metric rests on."),
@@ -85,6 +85,11 @@ EVIDENCE = {
     "lower": _gauge("finding_lower", "The lower edge of a finding's interval."),
     "upper": _gauge("finding_upper", "The upper edge of a finding's interval."),
     "limit": _gauge("finding_limit", "The budget, or the gap or change that is tolerated."),
+}
+REFERENCE = {
+    "numerator": _gauge("finding_reference_numerator", "The numerator that a gap or change is set against."),
+    "denominator": _gauge("finding_reference_denominator", "The cases that a gap or change is set against."),
+    "estimate": _gauge("finding_reference_estimate", "The estimate that a gap or change is set against."),
 }
 GAIN_BLOCKS = _gauge("gain_blocks", "1 if this cohort blocks promotion.")
 VERDICT = _gauge("comparison_verdict", "1 for a comparison's verdict and 0 for the other two.")

@@ -80,6 +80,7 @@ def finding(values, certainty="confirmed"):
         lower=0.15,
         upper=0.3,
         limit=0.12,
+        reference=model.Reference(name="its own past", numerator=30, denominator=600, estimate=0.05),
         summary="61 of 280",
     )
 
