@@ -7,6 +7,7 @@ With k = max(K+, K-) / 2 and equal weights w, coordinate d keeps the means m for
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from math import floor, log
 
 import numpy as np
@@ -29,7 +30,7 @@ class Histograms:
 
     @property
     def grid(self) -> Floats:
-        return np.arange(self.low.shape[1]) / (self.low.shape[1] - 1)
+        return _even_grid(self.low.shape[1])
 
     def edges(self, level: float) -> Interval:
         """The means beyond which log wealth reaches `level`, rounded outward."""
@@ -45,6 +46,11 @@ class Histograms:
         logs = log_wealth(self.grid, counts, np.concatenate([middle, 1 - middle]))
         least: Floats = np.exp(np.minimum(logs.reshape(2, -1).min(axis=0), 0.0)) / 2
         return least
+
+
+@cache
+def _even_grid(points: int) -> Floats:
+    return np.linspace(0.0, 1.0, points, dtype=np.float64)
 
 
 def box_level(alpha: float, coordinates: int, least_wealth: Sequence[Floats] = ()) -> float:

@@ -11,16 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cohortwatch.confidence.wealth import Floats, log_sum_exp, ratio
+from cohortwatch.confidence.wealth import Floats, log_sum_exp
 
 
 class Sample(NamedTuple):
     total: Floats
-    count: Floats
+    size: Floats
 
     @property
     def mean(self) -> Floats:
-        return ratio(self.total, self.count)
+        return self.total / np.maximum(self.size, 1e-9)
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def exceeds_reference(
     """The same, for every mean that the references might have. The first window should be the strongest."""
 
     def log_wealth(p: Floats) -> Floats:
-        against = _REFERENCE.log_wealth(references.count - references.total, references.count, 1 - p)
+        against = _REFERENCE.log_wealth(references.size - references.total, references.size, 1 - p)
         return log_sum_exp(log_weights + _SUBJECT.log_wealth(*windows, allowance(p)) + against)
 
     likely = _nearest_null(windows, references, allowance)[:1]
@@ -92,7 +92,7 @@ def stays_above(convex: Callable[[Floats], Floats], level: float) -> bool:
 
 def divergence(mean: Floats, other: Floats) -> Floats:
     """Kullback-Leibler, between two coins."""
-    mean, other = np.clip(mean, 1e-12, 1 - 1e-12), np.clip(other, 1e-12, 1 - 1e-12)
+    mean, other = (np.minimum(np.maximum(p, 1e-12), 1 - 1e-12) for p in (mean, other))
     result: Floats = mean * np.log(mean / other) + (1 - mean) * np.log((1 - mean) / (1 - other))
     return result
 
@@ -102,16 +102,17 @@ def best_log_wealth(windows: Sample, references: Sample | None, allowance: Allow
 
     Without references the budget is `allowance.margin`.
     """
-    mean, best = windows.mean, np.zeros(windows.count.shape)
+    mean, best = windows.mean, np.zeros(windows.size.shape)
     if references is None:
         over = mean > allowance.margin
-        best[over] = windows.count[over] * divergence(mean[over], np.asarray(allowance.margin))
+        best[over] = windows.size[over] * divergence(mean[over], np.asarray(allowance.margin))
         return best
-    over = (mean > allowance(references.mean)) & (references.count > 0)
-    windows, references = (Sample(s.total[over], s.count[over]) for s in (windows, references))
+    over = (mean > allowance(references.mean)) & (references.size > 0)
+    at = np.nonzero(over)
+    windows, references = (Sample(s.total[at], s.size[at]) for s in (windows, references))
     p = _nearest_null(windows, references, allowance)
-    best[over] = windows.count * divergence(windows.mean, allowance(p))
-    best[over] += references.count * divergence(references.mean, p)
+    against = references.size * divergence(references.mean, p)
+    best[at] = windows.size * divergence(windows.mean, allowance(p)) + against
     return best
 
 
@@ -120,5 +121,5 @@ def _nearest_null(windows: Sample, references: Sample, allowance: Allowance) -> 
     p = references.mean
     limit = allowance(p)
     slope = (allowance(p + 1e-6) - limit) / 1e-6
-    step = ratio(windows.total - windows.count * limit, slope * windows.count + references.count)
-    return np.clip(p + step, 0.0, 1.0)
+    step = Sample(windows.total - windows.size * limit, slope * windows.size + references.size).mean
+    return np.minimum(np.maximum(p + step, 0.0), 1.0)

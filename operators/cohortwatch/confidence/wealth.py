@@ -28,7 +28,8 @@ def log_sum_exp(terms: Floats) -> Floats:
 
 def ratio(numerator: Floats, denominator: Floats, empty: float = 0.0) -> Floats:
     filled = np.full(np.broadcast(numerator, denominator).shape, empty)
-    return np.divide(numerator, denominator, out=filled, where=denominator > 0)
+    np.divide(numerator, denominator, out=filled, where=denominator > 0)
+    return filled
 
 
 def log_wealth(values: Floats, counts: Floats, means: Floats) -> Floats:

@@ -6,21 +6,21 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from xxhash import xxh3_128_digest
 
 from cohortwatch.confidence.wealth import Floats, ratio
 from cohortwatch.counts.ledger import ARCHIVE, Ints
-from cohortwatch.decisions.episodes import COULD_BE_1, COUNT, TOTAL, Episode, replay, worth_replaying
+from cohortwatch.decisions.episodes import Episode, replay
 from cohortwatch.decisions.frame import Outage
-from cohortwatch.decisions.history import History, Tally, fingerprint
-from cohortwatch.decisions.memo import Memo
+from cohortwatch.decisions.history import History, Tally
+from cohortwatch.decisions.memo import Memo, fingerprint
+from cohortwatch.decisions.screen import row_keys, worth_replaying
 from cohortwatch.decisions.timeline import FIRST_START, Timeline, single_period, timeline_of
 from cohortwatch.decisions.watches import Watch
+from cohortwatch.decisions.windows import COULD_BE_1, COUNT, TOTAL
 from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.spec import Monitor
 
 THE_REST = -1  # as a peer: all other cohorts of the dimension, together
-_PEERS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +112,7 @@ def _alone(watch: Watch, counts: Floats) -> _Rows:
 
 
 def _against_peers(monitor: Monitor, watch: Watch, counts: Floats) -> _Rows:
-    """Each cohort against the rest, and against those that do best. Alpha is set aside for every pair."""
+    """Each cohort against the rest, and against the one that does best. Alpha is set aside for every pair."""
     group = np.array(monitor.cohort_slots.slots[(watch.across or "",)])
     present = group[counts[group, COUNT].any(axis=1)]
     planes = counts[:, [TOTAL, COUNT, COULD_BE_1]]
@@ -120,13 +120,16 @@ def _against_peers(monitor: Monitor, watch: Watch, counts: Floats) -> _Rows:
     at_most = ratio(
         total + 5 + np.sqrt(10 * total + 25), count
     )  # so that a tiny cohort is not taken for best
-    best = present[np.argsort(at_most, kind="stable")[:_PEERS]].tolist() if len(present) > 2 else []
-    pairs = [(slot, peer) for slot in present.tolist() for peer in (THE_REST, *best) if peer != slot]
-    slots, peers = np.array(pairs, np.int64).reshape(-1, 2).T
-    rest = peers == THE_REST
-    references = np.where(rest[:, None, None], planes[EVERYONE] - planes[slots], planes[peers])
+    best = present[at_most.argmin()] if len(present) > 2 else None
+    trailing = present[present != best] if best is not None else present[:0]
+    slots = np.append(present, trailing)
+    rest = np.arange(len(slots)) < len(present)
+    paired = np.empty((len(slots), counts.shape[1] + planes.shape[1], counts.shape[2]))
+    paired[:, : counts.shape[1]] = counts[slots]
+    paired[: len(present), counts.shape[1] :] = planes[EVERYONE] - planes[present]
+    paired[len(present) :, counts.shape[1] :] = planes[best or 0]
     shares = np.where(rest, 0.5, 0.5 / (len(group) - 1)) / len(group)
-    return _Rows(slots, peers.tolist(), np.concatenate([counts[slots], references], axis=1), shares)
+    return _Rows(slots, np.where(rest, THE_REST, best or 0).tolist(), paired, shares)
 
 
 def _never_flagged(watch: Watch, history: History, others: Sequence[History], until: int) -> list[Incident]:
@@ -145,22 +148,18 @@ def _never_flagged(watch: Watch, history: History, others: Sequence[History], un
 def _incidents(watch: Watch, rows: _Rows, timeline: Timeline, tally: Tally, memo: Memo) -> list[Incident]:
     """A late label changes few cohorts, so episodes are kept by the content of their row."""
     levels = -np.log(watch.alpha * rows.shares)
-    counts = np.ascontiguousarray(rows.counts)
-    shared = fingerprint(timeline.starts, timeline.ends, timeline.log_weights, timeline.doubted)
-    keys = [
-        (shared, timeline.mature, level, xxh3_128_digest(row.data))
-        for level, row in zip(levels.tolist(), counts, strict=True)
-    ]
-    new = np.flatnonzero([key not in memo for key in keys])
-    promising = set()
-    if len(new):
-        promising = set(new[worth_replaying(counts[new], watch.question, timeline, levels[new])].tolist())
+    chosen = np.flatnonzero(
+        worth_replaying(rows.counts, watch.question, timeline, levels, memo.part("screen"))
+    )
+    shared = fingerprint(*map(np.asarray, vars(timeline).values()))
     incidents = []
-    for row, key in enumerate(keys):
-        search = partial(replay, counts[row], watch.question, timeline, levels[row])
-        for episode in memo.get(key, search if row in promising else list):
-            slot = int(rows.slots[row])
+    for row, key in zip(chosen.tolist(), row_keys(rows.counts[chosen], levels[chosen], shared), strict=True):
+        slot, peer = int(rows.slots[row]), rows.peers[row]
+        search = partial(
+            replay, rows.counts[row], watch.question, timeline, levels[row], memo.part((slot, peer))
+        )
+        for episode in memo.get(key, search):
             window = tally[slot : slot + 1, episode.start : episode.end].summed()
-            incidents.append(Incident(watch, slot, rows.peers[row], episode, timeline, window))
+            incidents.append(Incident(watch, slot, peer, episode, timeline, window))
     memo.turn()
     return incidents

@@ -7,13 +7,12 @@ from functools import cached_property, lru_cache
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
-from xxhash import xxh3_128
 
-from cohortwatch.confidence.box import Histograms
+from cohortwatch.confidence.box import Histograms, Interval
 from cohortwatch.confidence.wealth import Floats
 from cohortwatch.counts.ledger import ARCHIVE, GRID, UNIT, CaseCounts, Ints, Ledger, PairCounts, ValueCounts
 from cohortwatch.decisions.frame import FOREVER, Frame
+from cohortwatch.decisions.memo import fingerprint
 from cohortwatch.decisions.outcomes import AWAITED, UNLABELLED, Labelling, worth_of
 from cohortwatch.monitor.metrics import Metric
 from cohortwatch.monitor.spec import Monitor
@@ -67,19 +66,22 @@ class Tally:
         high[:, -1] += self.could_be_1
         return Histograms(labelled, labelled), Histograms(low, high)
 
+    def intervals(self, level: float) -> tuple[Interval, Interval]:
+        """Among the labelled cases and at worst, each row on its own. For flat arrays."""
+        labelled, worst = self.histograms()
+        if not self.could_count.any():
+            return (edges := labelled.edges(level)), edges
+        both = Histograms(
+            np.concatenate([labelled.low, worst.low]), np.concatenate([labelled.high, worst.high])
+        )
+        (lower, worst_lower), (upper, worst_upper) = (edge.reshape(2, -1) for edge in both.edges(level))
+        return (lower, upper), (worst_lower, worst_upper)
+
 
 def labelling_of(monitor: Monitor) -> Labelling:
     default = monitor.default_label
     default_class = None if default is None else 0 if monitor.task == "numeric" else int(default)
     return Labelling(monitor.class_count, default_class, monitor.labels.missing == "at_random")
-
-
-def fingerprint(*arrays: NDArray[Any]) -> bytes:
-    digest = xxh3_128()
-    for array in arrays:
-        digest.update(repr(array.shape).encode())
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.digest()
 
 
 def rows_between(bucket: Ints, start: int, end: int) -> slice:

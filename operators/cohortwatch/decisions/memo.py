@@ -3,7 +3,19 @@
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_128
+
 T = TypeVar("T")
+
+
+def fingerprint(*arrays: NDArray[Any]) -> bytes:
+    digest = xxh3_128()
+    for array in arrays:
+        digest.update(repr(array.shape).encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.digest()
 
 
 class Memo:

@@ -47,7 +47,7 @@ def paired_evidence(
         terms = [terms[0].with_labelled(known if metric.better == "higher" else known[..., ::-1])]
 
     def by_slot(chosen: NDArray[np.bool_]) -> Floats:
-        return np.bincount(rows.cell // (len(edges) - 1), rows.count * chosen, slots).astype(np.float64)
+        return np.bincount(rows.cell // (len(edges) - 1), rows.cases * chosen, slots).astype(np.float64)
 
     matched = (rows.first < labelling.classes) & (rows.second < labelling.classes)
     means = [term.mean for term in terms]
@@ -103,7 +103,7 @@ class _Rows(NamedTuple):
     first: Ints
     second: Ints
     code: Ints
-    count: Floats
+    cases: Floats
 
 
 def _outcomes(sides: Sides, edges: Ints, slots: int, labelling: Labelling, sampled: bool) -> _Rows:
@@ -160,10 +160,9 @@ def _tables(metric: Metric, labelling: Labelling) -> list[_Table]:
     if (inside == inside[0]).all():
         low, high = (least[None] - most[:, None] + 1) / 2, (most[None] - least[:, None] + 1) / 2
         return [_table(low, high, ~np.isnan(low), labelling)]
-    return [
-        _table(*(np.broadcast_to(np.expand_dims(a, axis), shape) for a in (least, most, sure)), labelling)  # type: ignore[call-arg]
-        for axis in (1, 0)
-    ]
+    spread = partial(np.broadcast_to, shape=shape)
+    sides = (np.s_[:, None], np.s_[None])
+    return [_table(spread(least[at]), spread(most[at]), spread(sure[at]), labelling) for at in sides]
 
 
 def _table(low: Floats, high: Floats, sure: NDArray[np.bool_], labelling: Labelling) -> _Table:
@@ -215,11 +214,12 @@ class _Term:
 
 
 def _placed(rows: _Rows, table: _Table, shape: tuple[int, int]) -> _Term:
-    known, least, most, inside = (column[rows.first, rows.second, rows.code] for column in table)
+    at = rows.first, rows.second, rows.code
+    known, least, most, inside = table.known[at], table.least[at], table.most[at], table.inside[at]
 
     def histogram(value: Floats, chosen: NDArray[np.bool_]) -> Floats:
         cells = rows.cell[chosen] * 3 + (2 * value[chosen]).astype(np.int64)
-        sums = np.bincount(cells, rows.count[chosen], 3 * shape[0] * shape[1])
+        sums = np.bincount(cells, rows.cases[chosen], 3 * shape[0] * shape[1])
         return sums.reshape(*shape, 3).cumsum(axis=1, dtype=np.float64)
 
     return _Term(

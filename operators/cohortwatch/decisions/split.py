@@ -82,19 +82,17 @@ def _periods(incumbent: History, challenger: History) -> Ints:
         return np.append(starts, FOREVER)
     starts = starts[starts != ARCHIVE]
     if not len(starts):
-        return starts
+        return np.empty(0, np.int64)
     length = frame.ends(starts[:1])[0] - starts[0]
     starts = np.unique(starts // length * length)
     starts = starts[starts + length <= frame.cutoff]
-    return np.append(starts, starts[-1:] + length)
+    return np.append(starts, starts[-1:] + length).astype(np.int64)
 
 
 def _sums(first: Tally, second: Tally, worst: bool) -> _Sums:
-    def before(values: Floats) -> Floats:
-        return values.cumsum(axis=1) - values
-
+    total, count = first.total + second.total, first.count + second.count
     # Any centre that is known beforehand will do, and the nearer the mean the tighter the bound.
-    centre = (before(first.total + second.total) + 0.5) / (before(first.count + second.count) + 1)
+    centre = (total.cumsum(axis=1) - total + 0.5) / (count.cumsum(axis=1) - count + 1)
     fewest, most, lowest, highest, squares = [], [], [], [], []
     for tally in (first, second):
         fewest.append(tally.count + worst * tally.must_count)
@@ -144,6 +142,6 @@ def _bounds(ways: Floats, level: float, cells: Cells, worst: bool, scale: Floats
     def lower(difference: Floats) -> Floats:
         least = difference - deviation
         bound = ratio(least, np.where(least > 0, sums.most_weight, sums.least_weight), -1.0)
-        return np.clip(bound.min(axis=1), -1.0, 1.0)
+        return np.asarray(np.clip(bound.min(axis=1), -1.0, 1.0))
 
     return lower(sums.least_difference), -lower(-sums.most_difference)

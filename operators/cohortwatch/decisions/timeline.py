@@ -11,12 +11,13 @@ from cohortwatch.decisions.frame import FOREVER, Frame, Outage
 from cohortwatch.instants import DAY
 
 YEAR = 365 * DAY
+_MONTH = 30 * DAY
 FIRST_START = 0.2  # the extra weight of a version's first period: a release is often bad from the start
 
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """Periods with decisions. Period 0 is all that is over a year old: it is the past, but never a start."""
+    """Periods with decisions. Period 0 is all that is about a year old or more: the past, but never a start."""
 
     starts: Ints
     ends: Ints
@@ -52,7 +53,8 @@ def timeline_of(
     """The whole periods that end by `until`, which is the end of the frame or later."""
     starts = np.unique(buckets // DAY * DAY) if daily else buckets
     ends = starts + DAY if daily else frame.ends(starts)
-    horizon = ((until if frame.end is None else frame.end) - YEAR) // DAY * DAY
+    # It moves a month at a time, so that most evaluations can reuse the work on old periods.
+    horizon = (((until if frame.end is None else frame.end) - YEAR) // _MONTH + 1) * _MONTH
     kept = (starts >= horizon) & (ends <= until)
     starts, ends = np.append(ARCHIVE, starts[kept]), np.append(horizon, ends[kept])
 

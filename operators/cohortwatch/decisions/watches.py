@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cohortwatch.confidence.excess import Allowance
-from cohortwatch.decisions.episodes import Question
+from cohortwatch.decisions.windows import Question
 from cohortwatch.instants import MINUTE
 from cohortwatch.monitor.metrics import FLAG_RATE, Metric, catalogue
 from cohortwatch.monitor.spec import Monitor

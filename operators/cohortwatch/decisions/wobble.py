@@ -10,26 +10,26 @@ SHORTEST_CHANGE = 3
 
 def outlasts_wobble(before: Sample, after: Sample, limit: float, level: float) -> bool:
     """Whether the periods `after` exceed the limit by more than those `before` differ among themselves."""
-    filled = before.count > 0
+    filled = before.size > 0
     freedom = int(filled.sum()) - 1
     if freedom + 1 < SHORTEST_PAST:
         return False
-    total, count = after.total.sum(), after.count.sum()
+    total, count = after.total.sum(), after.size.sum()
 
     # One bad period is an event, not a change: the others must say something too.
-    worst = int((after.total - limit * after.count).argmax())
-    rest = Sample(total - after.total[worst], count - after.count[worst])
-    if rest.mean <= limit or rest.count * divergence(rest.mean, np.asarray(limit)) < 3.0:
+    worst = int((after.total - limit * after.size).argmax())
+    rest = Sample(total - after.total[worst], count - after.size[worst])
+    if rest.mean <= limit or rest.size * divergence(rest.mean, np.asarray(limit)) < 3.0:
         return False
 
     # The variance of a period's true rate, by the method of moments.
-    past = before.count.sum()
+    past = before.size.sum()
     rate = before.total.sum() / past
-    scatter = (before.count * (before.mean - rate) ** 2).sum() - freedom * rate * (1 - rate)
-    wobble = max(scatter, 0.0) / (past - (before.count**2).sum() / past)
+    scatter = (before.size * (before.mean - rate) ** 2).sum() - freedom * rate * (1 - rate)
+    wobble = max(scatter, 0.0) / (past - (before.size**2).sum() / past)
     variance = sum(
         limit * (1 - limit) / counts.sum() + wobble * (counts**2).sum() / counts.sum() ** 2
-        for counts in (before.count, after.count)
+        for counts in (before.size, after.size)
     )
     # Student's tail, as the log likelihood ratio of a shift in the mean of normal periods.
     t_squared = (total / count - limit) ** 2 / max(variance, 1e-18)

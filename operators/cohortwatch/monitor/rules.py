@@ -9,28 +9,28 @@ from cohortwatch.monitor.inputs import Section, Text
 Margin = Annotated[float, Meta(ge=0)]
 
 
-class BudgetRule(Section, kw_only=True):
+class BudgetRule(Section, frozen=True, kw_only=True):
     metric: str
     max: float | None = None
     min: float | None = None
     owner: str | None = None
 
 
-class GapRule(Section, kw_only=True):
+class GapRule(Section, frozen=True, kw_only=True):
     metric: str
     across: str
     max: Margin
     owner: str | None = None
 
 
-class ChangeRule(Section, kw_only=True):
+class ChangeRule(Section, frozen=True, kw_only=True):
     metric: str
     tolerance: Margin | None = None  # by default a tenth of the past rate, or of its complement if less
     per: Literal["day", "bucket"] | None = None  # by default days, unless buckets are under a minute
     owner: str | None = None
 
 
-class ComparisonRule(Section, kw_only=True):
+class ComparisonRule(Section, frozen=True, kw_only=True):
     incumbent: Text
     challenger: Text
     metric: str

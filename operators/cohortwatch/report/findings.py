@@ -34,8 +34,7 @@ def open_findings(
     if not by_slot:
         return []
     tally = Tally.joined([incident.tally for incident in by_slot.values()])
-    intervals = (histograms.edges(box_level(monitor.alpha, 1)) for histograms in tally.histograms())
-    rates = rates_from(incidents[0].watch.metric, tally, *intervals)
+    rates = rates_from(incidents[0].watch.metric, tally, *tally.intervals(box_level(monitor.alpha, 1)))
     return [
         _finding(monitor, version, incident, rate, doubts)
         for incident, rate in zip(by_slot.values(), rates, strict=True)

@@ -15,12 +15,12 @@ class Record(Struct, frozen=True, kw_only=True):
     pass
 
 
-class Window(Record, kw_only=True):
+class Window(Record, frozen=True, kw_only=True):
     start: datetime | None
     end: datetime | None
 
 
-class Rate(Record, kw_only=True):
+class Rate(Record, frozen=True, kw_only=True):
     numerator: int | float  # a sum of values for a numeric metric
     denominator: int
     estimate: float | None
@@ -30,7 +30,7 @@ class Rate(Record, kw_only=True):
     worst_upper: float | None
 
 
-class CohortReport(Record, kw_only=True):
+class CohortReport(Record, frozen=True, kw_only=True):
     version: str
     cohort: Cohort
     eligible: int
@@ -46,7 +46,7 @@ class CohortReport(Record, kw_only=True):
     metrics: dict[str, Rate]
 
 
-class MetricInfo(Record, kw_only=True):
+class MetricInfo(Record, frozen=True, kw_only=True):
     name: str
     title: str
     better: Literal["higher", "lower"] | None
@@ -58,7 +58,7 @@ class MetricInfo(Record, kw_only=True):
     counts_pending: bool = False  # it needs no label, so its window runs to `as_of`
 
 
-class VersionInfo(Record, kw_only=True):
+class VersionInfo(Record, frozen=True, kw_only=True):
     name: str
     threshold: float | None
     eligible: int
@@ -66,7 +66,7 @@ class VersionInfo(Record, kw_only=True):
     live: bool  # it has decisions within retention of the newest decision of any version
 
 
-class Series(Record, kw_only=True):
+class Series(Record, frozen=True, kw_only=True):
     """A metric over consecutive periods, as parallel lists. Each period has an interval of its own."""
 
     version: str
@@ -83,7 +83,7 @@ class Series(Record, kw_only=True):
     worst_upper: list[float | None]
 
 
-class Gain(Record, kw_only=True):
+class Gain(Record, frozen=True, kw_only=True):
     """The challenger's gain in one cohort: positive is better."""
 
     cohort: Cohort
@@ -101,7 +101,7 @@ class Gain(Record, kw_only=True):
     needs_labels: bool = False  # only finding the missing labels would
 
 
-class Comparison(Record, kw_only=True):
+class Comparison(Record, frozen=True, kw_only=True):
     incumbent: str
     challenger: str
     metric: str
@@ -113,7 +113,7 @@ class Comparison(Record, kw_only=True):
     cohorts: list[Gain]
 
 
-class Reference(Record, kw_only=True):
+class Reference(Record, frozen=True, kw_only=True):
     """What a gap or a change was measured against."""
 
     name: str
@@ -122,7 +122,7 @@ class Reference(Record, kw_only=True):
     estimate: float | None
 
 
-class Finding(Record, kw_only=True):
+class Finding(Record, frozen=True, kw_only=True):
     id: str  # the same for as long as this rule holds for this version and cohort
     kind: Literal["budget", "gap", "change", "comparison"]
     certainty: Literal["confirmed", "suspected"]
@@ -143,7 +143,7 @@ class Finding(Record, kw_only=True):
     blind_spots: list[str] = []
 
 
-class Report(Record, kw_only=True):
+class Report(Record, frozen=True, kw_only=True):
     monitor: str
     owner: str
     alpha: float

@@ -9,8 +9,8 @@ from cohortwatch.confidence.box import Histograms, Interval, box_level
 from cohortwatch.confidence.wealth import Floats, ratio
 from cohortwatch.counts.ledger import ARCHIVE, SILENT
 from cohortwatch.decisions.frame import FOREVER
-from cohortwatch.decisions.history import History, Tally, fingerprint
-from cohortwatch.decisions.memo import Memo
+from cohortwatch.decisions.history import History, Tally
+from cohortwatch.decisions.memo import Memo, fingerprint
 from cohortwatch.monitor.cohorts import OTHER, UNKNOWN
 from cohortwatch.monitor.metrics import Metric
 from cohortwatch.monitor.spec import Monitor
@@ -129,8 +129,10 @@ def _rates(alpha: float, metrics: Sequence[Metric], history: History, memo: Memo
         end, pending_key = history.frame.cutoff, None
         if metric.basis == "predictions":
             end, pending_key = FOREVER, history.pending_key
-        key, *sums = memo.get((metric, history.mature_key, pending_key), partial(summed, metric, end))
-        parts[metric, key] = memo.get((metric, key), partial(_Coordinates, metric, *sums))
+        key, tally, histograms = memo.get(
+            (metric, history.mature_key, pending_key), partial(summed, metric, end)
+        )
+        parts[metric, key] = memo.get((metric, key), partial(_Coordinates, metric, tally, histograms))
 
     size = len(metrics) * history.slots
     level = box_level(alpha, size, [part.least for part in parts.values()])

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from cohortwatch.confidence.box import box_level
+from cohortwatch.confidence.wealth import Floats
 from cohortwatch.counts.ledger import ARCHIVE, Ints
-from cohortwatch.decisions.history import History, Tally, fingerprint
-from cohortwatch.decisions.memo import Memo
+from cohortwatch.decisions.history import History, Tally
+from cohortwatch.decisions.memo import Memo, fingerprint
 from cohortwatch.instants import DAY, WEEK, format_duration, to_datetime
 from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.metrics import Metric
@@ -92,20 +93,29 @@ def _periods(history: History) -> Iterator[tuple[str, Ints]]:
 
 
 def _points(alpha: float, metric: Metric, tally: Tally, memo: Memo) -> tuple[list[Any], ...]:
-    """Edges are remembered by their counts, since few points change from one report to the next."""
     flat = tally.flat()
-    keys = list(
-        zip(*(a.tolist() for a in (flat.count, flat.total, flat.could_be_0, flat.could_be_1)), strict=True)
-    )
-    known: dict[tuple[float, ...], list[float]] = memo.get("edges", dict)
-    if new := {key: row for row, key in enumerate(keys) if key not in known}:
-        fresh = flat[list(new.values())]
-        labelled, worst = fresh.histograms()
-        edges = labelled.edges(box_level(alpha, 1))
-        edges += worst.edges(box_level(alpha, 1)) if fresh.could_count.any() else edges
-        known.update(zip(new, np.stack(edges, axis=1).tolist(), strict=True))
-    rows = [known[key] for key in keys]
-    known.clear()
-    known.update(zip(keys, rows, strict=True))
-    lower, upper, worst_lower, worst_upper = np.array(rows).T
+    lower, upper, worst_lower, worst_upper = memo.get("edges", partial(_KnownEdges, alpha)).of(flat)
     return rate_columns(metric, flat, (lower, upper), (worst_lower, worst_upper))
+
+
+class _KnownEdges:
+    """The edges of the last report's points, by their counts: few change from one report to the next."""
+
+    def __init__(self, alpha: float) -> None:
+        self._level = box_level(alpha, 1)
+        self._counts, self._edges = np.empty((0, 4)).view("V32").ravel(), np.empty((4, 0))
+
+    def of(self, tally: Tally) -> Floats:
+        counts = np.stack([tally.count, tally.total, tally.could_be_0, tally.could_be_1], axis=1)
+        distinct, first, inverse = np.unique(
+            counts.view("V32").ravel(), return_index=True, return_inverse=True
+        )
+        places = np.searchsorted(self._counts, distinct)
+        known = places < len(self._counts)
+        known[known] = self._counts[places[known]] == distinct[known]
+        edges = np.empty((4, len(distinct)))
+        edges[:, known] = self._edges[:, places[known]]
+        if not known.all():
+            edges[:, ~known] = np.concatenate(tally[first[~known]].intervals(self._level))
+        self._counts, self._edges = distinct, edges
+        return edges[:, inverse]
