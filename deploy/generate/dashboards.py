@@ -181,7 +181,7 @@ def _findings(*chosen: str) -> Json:
     for title, gauge in ("from", names.WINDOW_START), ("to", names.WINDOW_END):
         values[title] = f"1000 * {_max(gauge, by='monitor, finding')}"
     columns = {
-        title: f"{about} * on (monitor, finding) group_left () {value}" for title, value in values.items()
+        title: f"{about} * on (monitor, finding) group_left () ({value})" for title, value in values.items()
     }
     units = dict.fromkeys(["from", "to"], "dateTimeAsIso")
     return table(
