@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.services import Alertmanager, Kafka, Prometheus, Redis, install
+from tests.services.registry import SchemaRegistry
 
 os.environ["PATH"] += os.pathsep + install.TOOL_PATH
 
@@ -19,6 +20,14 @@ def kafka():
 @pytest.fixture(scope="session")
 def redis():
     with Redis() as service:
+        yield service
+
+
+@pytest.fixture
+def registry(monkeypatch):
+    """Set up in the environment, where `open_registry` and workers look for it."""
+    with SchemaRegistry() as service:
+        monkeypatch.setenv("COHORTWATCH_REGISTRY_URL", service.url)
         yield service
 
 

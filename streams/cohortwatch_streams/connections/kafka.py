@@ -52,6 +52,11 @@ def client_options(broker: str) -> dict[str, Any]:
 
 async def probe(broker: str) -> None:
     """Returns once any of the brokers has answered. aiokafka's own bootstrap only logs why none did."""
+    await ask(broker, MetadataRequest([]))
+
+
+async def ask(broker: str, request: Any) -> Any:
+    """The response of the first broker that gives one."""
     options = client_options(broker)
     hosts = collect_hosts(options.pop("bootstrap_servers"), randomize=False)
     with silenced():
@@ -60,10 +65,9 @@ async def probe(broker: str) -> None:
                 async with asyncio.timeout(PROBE_SECONDS):
                     connection = await create_conn(host, port, **options)
                     try:
-                        await connection.send(MetadataRequest([]))
+                        return await connection.send(request)
                     finally:
                         connection.close()
-                return
             except (OSError, errors.KafkaError, ValueError) as error:
                 cause = _cause(error, options)
     raise Failure(f"cannot use the Kafka broker at {broker}: {cause}")
