@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cohortwatch.mapping.batch import Batch
 from cohortwatch.mapping.cells import read_cells
 from cohortwatch.mapping.facts import INELIGIBLE, WITHDRAWN, F, Labels, Predictions, version_code
-from cohortwatch.mapping.ids import read_ids
+from cohortwatch.mapping.ids import ROW, read_ids
 from cohortwatch.mapping.mapped import Mapped
 from cohortwatch.mapping.outcomes import read_decisions, read_labels, read_versions
 from cohortwatch.mapping.times import read_times
@@ -18,7 +18,6 @@ from cohortwatch.monitor.inputs import Field, Side, path_of
 from cohortwatch.monitor.spec import Monitor
 
 # Columns that a reader makes up.
-ROW = "$row"  # the id where the monitor maps none
 DELETED = "$withdrawn"  # true on a label that was taken back
 CHANGED_AT = "$changed_at"  # when a stored row was changed, which overrides the time that it holds
 

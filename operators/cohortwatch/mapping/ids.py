@@ -10,11 +10,13 @@ from cohortwatch.mapping.facts import hash_ids
 from cohortwatch.mapping.texts import matches, texts
 from cohortwatch.monitor.inputs import Field
 
+ROW = "$row"  # the column of row numbers that a reader makes up where the monitor maps no id
 NESTED = r'(?s)(?:\{"|\{\}|\[).*'
 NOT_SINGLE = "is a record or a list, not a single value"
 
 _ABSENT = pa.array(["", "null", "NULL", "None", "nan", "NaN", "NA", "N/A", "#N/A", "<NA>", "\\N"])
 _LONGEST_ABSENT = 4
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)  # odd, so that different rows get different keys
 # How a float is written once it is too large to hold every integer.
 _ROUNDED = r"-?(?:\d(?:[.,]\d+)?[eE]\+\d+|(?:9\d{15}|\d{17,})\.0)"
 _LOST_DIGITS = "was stored as a floating-point number and has lost digits; export it as text"
@@ -22,6 +24,8 @@ _LOST_DIGITS = "was stored as a floating-point number and has lost digits; expor
 
 def read_ids(batch: Batch, field: Field) -> tuple[NDArray[np.uint64], NDArray[np.uint32]]:
     column = batch.read(field)
+    if field == ROW:
+        return column.to_numpy().astype(np.uint64) * _SPREAD, np.zeros(batch.rows, np.uint32)
     ids = pc.ascii_trim_whitespace(texts(column))
     if column.type == pa.float64() and batch.stored_as(field, pa.float32()):
         batch.refuse(np.abs(column.to_numpy(zero_copy_only=False)) >= 2.0**24, field, _LOST_DIGITS)

@@ -25,6 +25,10 @@ def add_export_arguments(parser: argparse.ArgumentParser, *, required: bool = Tr
     reading.add_argument(
         "--skip-bad-rows", action="store_true", help="count a row that cannot be read as rejected, and go on"
     )
+    add_dialect_arguments(reading)
+
+
+def add_dialect_arguments(reading: argparse._ActionsContainer) -> None:
     reading.add_argument("--encoding", metavar="NAME", help="needed unless it is Unicode or Windows-1252")
     reading.add_argument("--delimiter", metavar="CHARACTER", help="needed unless it is , ; | or a tab")
     reading.add_argument("--sheet", metavar="NAME", help="needed when several sheets have the columns")

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from cohortwatch.errors import BadInput
-from cohortwatch.mapping.events import ROW, map_labels, map_predictions, paths
+from cohortwatch.mapping.events import map_labels, map_predictions, paths
+from cohortwatch.mapping.ids import ROW
 from cohortwatch.mapping.mapped import Mapped, Refusal
 from cohortwatch.monitor.inputs import Input, Side
 from cohortwatch.monitor.spec import Monitor

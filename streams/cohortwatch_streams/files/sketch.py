@@ -89,7 +89,6 @@ def _cohorts(by: list[str], predictions: Export) -> dict[str, Any]:
 
 
 def _values(paths: list[str], predictions: Export) -> dict[str, list[str]]:
-    """The values of each column, each in its most common spelling."""
     seen: dict[str, Counter[str]] = {path: Counter() for path in paths}
     for _, chunk in predictions.chunks(Input(), paths) if paths else ():
         for path, counts in seen.items():
@@ -100,12 +99,14 @@ def _values(paths: list[str], predictions: Export) -> dict[str, list[str]]:
                     f"{path!r} has more than {limits.COHORTS:,} values; "
                     f"for a number, give bands: --by {path}:10,20"
                 )
-    values = {}
-    for path, counts in seen.items():
-        rare_first = sorted(counts, key=lambda word: (counts[word], word))
-        spellings = {fold(word): word.strip() for word in rare_first if fold(word) not in _NO_COHORT}
-        values[path] = sorted(spellings.values(), key=_naturally) or [UNKNOWN]
-    return values
+    return {path: cohort_values(counts) for path, counts in seen.items()}
+
+
+def cohort_values(counts: Counter[str]) -> list[str]:
+    """The values to declare for a column, each in its most common spelling."""
+    rare_first = sorted(counts, key=lambda word: (counts[word], word))
+    spellings = {fold(word): word.strip() for word in rare_first if fold(word) not in _NO_COHORT}
+    return sorted(spellings.values(), key=_naturally) or [UNKNOWN]
 
 
 def _naturally(word: str) -> tuple[int, str]:

@@ -55,5 +55,6 @@ def encoding_of(path: Path) -> str:
         head = stream.read(_LOOKED_AT)
     # The first accent may be a long way down, and plain ASCII does not tell one encoding from another.
     start = next((at for at in range(0, len(head), _BLOCK) if not head[at : at + _BLOCK].isascii()), 0)
-    sample = head[0 if b"\0" in head[:4] else start :][: 2 * _BLOCK]
+    start = 0 if b"\0" in head[:4] else start  # UTF-16 is told by its first bytes
+    sample = head[start : start + 2 * _BLOCK]
     return str(chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8").lower()
