@@ -99,9 +99,12 @@ class Collector:
     def _blind_spots(self, summary: Summary, unlisted: int) -> list[str]:
         updates, spots = self._latest.values(), []
         if any(update.recently_lost for update in updates):
+            lost = summary.tallies.get("lost")
             spots.append(
-                f"Kafka deleted up to {summary.tallies['lost']:,} input records before they were read, so "
-                "cases or labels are absent from the counts. Keep the input topics longer than any outage."
+                f"Kafka deleted up to {lost:,} input records before they were read, so cases or labels are "
+                "absent from the counts. Keep the input topics for longer than any outage."
+                if lost
+                else "An input topic was recreated or truncated. Any records not read by then are absent."
             )
         if unlisted:
             spots.append(

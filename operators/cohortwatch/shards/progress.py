@@ -13,6 +13,7 @@ from cohortwatch.shards.parcels import PLACES_PER_RECORD, Stretch
 class Reach(Struct, array_like=True):
     place: int = 0
     read_until: int | None = None
+    newest_stamp: int = 0
 
 
 class Progress(Struct, kw_only=True):
@@ -30,10 +31,14 @@ class Progress(Struct, kw_only=True):
         """Move past a stretch. Returns the first place in it that is new."""
         self.expect(side, stretch.partition + 1)
         reach = self.inputs[side][stretch.partition]
+        # A record that is read again cannot be newer than all before it: this topic has started over.
+        if any(place < reach.place and stamp > reach.newest_stamp for place, stamp in stretch.stamps):
+            reach.place, self.losing = min(reach.place, stretch.start), True
+        reach.newest_stamp = max([reach.newest_stamp, *(stamp for _, stamp in stretch.stamps)])
         seen = reach.place
         # What a topic had dropped before the monitor's first start was never owed to it.
         owed = seen > 0 or reach.read_until is not None or self.as_of is not None
-        missed = (stretch.end if stretch.deleted and owed else stretch.start) - seen
+        missed = (stretch.end if stretch.deleted and owed else min(stretch.start, stretch.end)) - seen
         if missed > 0:
             self.lost += -(-missed // PLACES_PER_RECORD)
             self.losing = True

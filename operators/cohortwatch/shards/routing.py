@@ -1,6 +1,7 @@
 """From a mapped batch to parcels. Rows go by the hash of their id, however the inputs were partitioned."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from cohortwatch.monitor.spec import Monitor
 from cohortwatch.shards import wire
 from cohortwatch.shards.parcels import PLACES_PER_RECORD, Parcel, Stretch
 
-_STRETCH_BYTES = 64
+_STRETCH_BYTES = 128
 _FEW_VERSIONS = 8
 _NONE_SKIPPED = np.empty((0, 2), np.int64)
 
@@ -25,6 +26,14 @@ class Span(NamedTuple):
     start: int
     end: int
     offsets: Ints
+    timestamps: Ints
+
+    def stretch(self) -> Stretch:
+        telling = (0, int(self.timestamps.argmax())) if len(self.offsets) else ()
+        stamps = [(int(self.offsets[row]) * PLACES_PER_RECORD, int(self.timestamps[row])) for row in telling]
+        return Stretch(
+            self.partition, self.start * PLACES_PER_RECORD, self.end * PLACES_PER_RECORD, stamps=stamps
+        )
 
 
 class Router:
@@ -45,13 +54,14 @@ class Router:
         facts, places = mapped.facts[order], places[order]
         starts = np.arange(shards)[:, None] * (edges[-1] + 1) + edges
         bounds = np.searchsorted(destination[order] * (edges[-1] + 1) + mapped.rows[order], starts).tolist()
+        blanks = [span.stretch() for span in spans]
         for shard in range(shards):
             stretches: list[Stretch] = []
             for index, span in enumerate(spans):
                 rows = slice(*bounds[shard][index : index + 2])
                 tallied = skipped[skipped_edges[index] : skipped_edges[index + 1]]
                 stretches += self._stretches(
-                    Stretch(span.partition, span.start * PLACES_PER_RECORD, span.end * PLACES_PER_RECORD),
+                    copy(blanks[index]),
                     facts[rows],
                     places[rows],
                     tallied if span.partition % shards == shard else _NONE_SKIPPED,
@@ -81,7 +91,7 @@ class Router:
         middle = int(everywhere[len(everywhere) // 2])
         cut, skip = int(np.searchsorted(places, middle)), int(np.searchsorted(skipped[:, 0], middle))
         early, late = (
-            Stretch(stretch.partition, stretch.start, middle),
+            Stretch(stretch.partition, stretch.start, middle, stamps=stretch.stamps),
             Stretch(stretch.partition, middle, stretch.end),
         )
         return [

@@ -78,14 +78,20 @@ class Evaluator:
         await self._record_versions(
             {v: t for v, t in thresholds.items() if v in ledger.cases and t is not None}
         )
-        await self._board.publish(report)
-        await self._announce(report)
+        # A report is shown only once its changes are stored, so that every finding seen is announced.
+        if await self._store_changes(report):
+            await self._board.publish(report)
+            await self._send_outbox()
+        else:
+            self._changed = True
         return seconds
 
-    async def _announce(self, report: Report) -> None:
+    async def _store_changes(self, report: Report) -> bool:
         alerts = self._table.states.get(0)
-        if alerts and (entry := alerts.observe(report)) and await self._table.commit(0, entry):
-            await self._send_outbox()
+        if alerts is None:
+            return False
+        entry = alerts.observe(report)
+        return entry is None or await self._table.commit(0, entry)
 
     async def _send_outbox(self) -> None:
         alerts = self._table.states.get(0)

@@ -70,6 +70,7 @@ async def fetch(consumer: AIOKafkaConsumer, cursors: Mapping[TP, int], timeout: 
 
 def _committed_records(response: Any) -> tuple[list[Any], int]:
     """The records of a response without those of aborted transactions, and the offset after it."""
+    response._records_iterator = None  # a reference cycle, which would keep the whole response alive
     records: list[Any] = []
     start = end = response.next_fetch_offset
     while (batch := response._records.next_batch()) is not None:
@@ -88,13 +89,9 @@ def _committed_records(response: Any) -> tuple[list[Any], int]:
 
 
 async def _deleted(consumer: AIOKafkaConsumer, tp: TopicPartition, cursor: int) -> Fetch | None:
+    """The way to the first record there is. It leads back if the partition was recreated or truncated."""
     try:
-        first = (await consumer.beginning_offsets([tp]))[tp]
+        first, end = (await consumer.beginning_offsets([tp]))[tp], (await consumer.end_offsets([tp]))[tp]
     except KafkaError:
         return None
-    if first > cursor:
-        return Fetch(TP(*tp), cursor, first, [], deleted=True)
-    raise Failure(
-        f"partition {tp.partition} of {tp.topic} ends before offset {cursor}, which was already read. "
-        "The topic was recreated or truncated; to count afresh, run the monitor under a new name"
-    )
+    return None if first <= cursor <= end else Fetch(TP(*tp), cursor, first, [], deleted=True)

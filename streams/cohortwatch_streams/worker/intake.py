@@ -161,7 +161,9 @@ def _batches(fetches: list[Fetch]) -> Iterator[tuple[list[Span], list[Any]]]:
             if len(batch) + len(some) > _BATCH_RECORDS:
                 yield spans, batch
                 spans, batch = [], []
-            spans.append(Span(partition, start, until, _offsets(some)))
+            spans.append(
+                Span(partition, start, until, _offsets(some), np.array([r.timestamp for r in some], np.int64))
+            )
             batch += some
             start = until
     if spans:

@@ -46,19 +46,19 @@ async def prepare(monitor: Monitor, cluster: Cluster) -> None:
             await keeper.require_inputs(input_topics(monitor))
             # A changed shard count should be refused as a changed monitor, not as a misshapen topic.
             if topics.definition.name in await admin.list_topics():
-                await _matches_stored(monitor, cluster)
+                await matches_stored(monitor, cluster)
             await keeper.provide(list(vars(topics).values()))
         finally:
             await admin.close()
-    if not await _matches_stored(monitor, cluster):
+    if not await matches_stored(monitor, cluster):
         async with AIOKafkaProducer(**cluster.client_options, enable_idempotence=True) as producer:
             record = wire.pack(Definition(settings=settings_of(monitor)))
             await producer.send_and_wait(topics.definition.name, record, uuid.uuid4().bytes, partition=0)
         # Of workers that start together, the first to write decides.
-        await _matches_stored(monitor, cluster)
+        await matches_stored(monitor, cluster)
 
 
-async def _matches_stored(monitor: Monitor, cluster: Cluster) -> bool:
+async def matches_stored(monitor: Monitor, cluster: Cluster) -> bool:
     """False if nothing is stored yet. Raises BadInput if something else is."""
     tp = TopicPartition(Topics.of(monitor).definition.name, 0)
     records: list[Definition] = []

@@ -74,12 +74,26 @@ def test_deleted_input_is_a_blind_spot_unless_it_went_before_the_first_start(sta
     assert (ledger.intake.lost, len(ledger.blind_spots)) == ((50, 1) if started else (0, 0))
 
 
+def test_a_topic_that_starts_over_is_counted_on():
+    topology = Topology(MONITOR)
+    topology.produce("predictions", 0, [case("a"), case("b")])
+    topology.inputs["predictions"][0].clear()
+    topology.produce("predictions", 0, [case(id_, START + DAY) for id_ in "cde"])
+    topology.produce("predictions", 0, [], reread=3)
+    assert topology.counted().intake == {"predictions": 5}
+    assert "recreated" in topology.ledger().blind_spots[0]
+
+
 def test_one_record_with_more_cases_than_a_parcel_holds_counts_once():
     topology = Topology(make_monitor(shards=1))
     mapped = as_mapped(MONITOR, [case(str(number)) for number in range(60_000)])[0]
     refusals = [Refusal(0, "score", "is not a number")] * 3
     mapped = Mapped(mapped.facts, mapped.rows * 0, refusals, np.array([0]), mapped.empty, mapped.versions)
-    parcels = list(Router(topology.monitor, "predictions").route(mapped, [Span(0, 0, 1, np.array([0]))], 2))
+    parcels = list(
+        Router(topology.monitor, "predictions").route(
+            mapped, [Span(0, 0, 1, np.array([0]), np.array([0]))], 2
+        )
+    )
     assert len(parcels) > 2
     topology.send([*parcels[:2], *parcels])
     assert topology.counted().intake == {"predictions": 60_000, "rejected": 3, "filtered": 1}

@@ -78,7 +78,9 @@ class Topology:
         start = max(0, len(log) - reread)
         log += events
         mapped = as_mapped(self.monitor, **{side: log[start:]})[SIDES.index(side)]
-        span = Span(partition, start, len(log), np.arange(start, len(log)))
+        span = Span(
+            partition, start, len(log), np.arange(start, len(log)), np.array([e.time for e in log[start:]])
+        )
         self.send(Router(self.monitor, side).route(mapped, [span], len(self.inputs[side])))
 
     def scatter(self, random, predictions, labels):

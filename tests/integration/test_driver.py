@@ -1,0 +1,76 @@
+"""The contract with the private parts of aiokafka and Faust. Run this first when either is upgraded."""
+
+import asyncio
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from confluent_kafka import Producer
+from faust.types import TP
+
+from cohortwatch_streams.worker import driver
+from cohortwatch_streams.worker.fetching import fetch
+from tests.integration.topics import produce, unique
+
+
+def test_fetches_start_at_the_cursor_and_leave_out_aborted_records(kafka):
+    topic = kafka.create_topic(unique("transactions"))
+    producers = [
+        Producer({"bootstrap.servers": kafka.address, "transactional.id": f"{topic}-{n}", "log_level": 0})
+        for n in range(2)
+    ]
+    for producer in producers:
+        producer.init_transactions(60)
+    for turn in range(2):
+        for number, producer in enumerate(producers):
+            producer.begin_transaction()
+            for index in range(3):
+                producer.produce(topic, f"{turn}{number}{index}")
+            producer.flush(30)
+        producers[turn].commit_transaction(30)
+        producers[1 - turn].abort_transaction(30)
+
+    async def values_from(cursors):
+        options = {"isolation_level": "read_committed", "auto_offset_reset": "none"}
+        async with AIOKafkaConsumer(bootstrap_servers=kafka.address, **options) as consumer:
+            consumer.assign([TopicPartition(topic, 0)])
+            for cursor in cursors:
+                values = []
+                while cursor < 16:
+                    for each in await fetch(consumer, {TP(topic, 0): cursor}, 1):
+                        assert each.start == cursor
+                        values += [record.value.decode() for record in each.records]
+                        cursor = each.end
+                yield values
+
+    async def collect():
+        return [values async for values in values_from([0, 1, 4])]
+
+    committed = ["000", "001", "002", "110", "111", "112"]
+    assert asyncio.run(collect()) == [committed, committed[1:], committed[3:]]
+
+
+def test_a_delivery_that_faust_drops_comes_again(kafka, monkeypatch):
+    monkeypatch.setattr(driver, "PATIENCE_SECONDS", 0.5)
+    topic = kafka.create_topic(unique("dropped"))
+    produce(kafka, topic, [b"a", b"b", b"c"])
+
+    async def received():
+        app = driver.App(topic, {"bootstrap_servers": kafka.address})
+        deliveries, handled = [], asyncio.Queue()
+
+        @app.agent(app.topic(topic, schema=driver.AsDelivered(), acks=False))
+        async def agent(stream):
+            async for delivery in stream:
+                deliveries.append(delivery)
+                if len(deliveries) > 2:
+                    values = [record.value for each in app.consumer.take(delivery) for record in each.records]
+                    app.consumer.advance(delivery)
+                    handled.put_nowait(values)
+
+        await app.start()
+        await app.recovered.wait()
+        app.consumer.cursors[TP(topic, 0)] = 1
+        values = await handled.get()
+        await app.stop()
+        return values, app.consumer.cursors
+
+    assert asyncio.run(asyncio.wait_for(received(), 60)) == ([b"b", b"c"], {TP(topic, 0): 3})
