@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cohortwatch.mapping.batch import Batch
 from cohortwatch.mapping.cells import read_cells
 from cohortwatch.mapping.facts import INELIGIBLE, WITHDRAWN, F, Labels, Predictions, version_code
-from cohortwatch.mapping.ids import ROW, read_ids
+from cohortwatch.mapping.ids import read_ids, row_ids
 from cohortwatch.mapping.mapped import Mapped
 from cohortwatch.mapping.outcomes import read_decisions, read_labels, read_versions
 from cohortwatch.mapping.times import read_times
@@ -18,6 +18,7 @@ from cohortwatch.monitor.inputs import Field, Side, path_of
 from cohortwatch.monitor.spec import Monitor
 
 # Columns that a reader makes up.
+ROW = "$row"  # row numbers, which are the ids where the monitor maps none
 DELETED = "$withdrawn"  # true on a label that was taken back
 CHANGED_AT = "$changed_at"  # when a stored row was changed, which overrides the time that it holds
 
@@ -42,7 +43,7 @@ def map_predictions(
 ) -> Mapped[Predictions]:
     source, batch = monitor.predictions, Batch(columns, rows)
     filtered = batch.set_aside(~batch.passing(source.where))
-    key, check = read_ids(batch, _id_field(monitor, "predictions"))
+    key, check = _ids(batch, monitor, "predictions")
     time = read_times(batch, source, now, columns.get(CHANGED_AT))
     versions, version_of_row = read_versions(batch, source.version)
 
@@ -67,7 +68,7 @@ def map_predictions(
 def map_labels(monitor: Monitor, columns: Mapping[str, pa.Array], rows: int, now: int) -> Mapped[Labels]:
     source, batch = monitor.labels, Batch(columns, rows)
     filtered = batch.set_aside(~batch.passing(source.where))
-    key, check = read_ids(batch, _id_field(monitor, "labels"))
+    key, check = _ids(batch, monitor, "labels")
 
     deleted = batch.set_aside(batch.passing({DELETED: "true"})) if DELETED in columns else _NO_ROWS
     value, blank = read_labels(batch, monitor)
@@ -83,6 +84,11 @@ def map_labels(monitor: Monitor, columns: Mapping[str, pa.Array], rows: int, now
 
 def _id_field(monitor: Monitor, side: Side) -> Field:
     return monitor.input(side).id or monitor.predictions.id or ROW
+
+
+def _ids(batch: Batch, monitor: Monitor, side: Side) -> tuple[NDArray[np.uint64], NDArray[np.uint32]]:
+    field = _id_field(monitor, side)
+    return row_ids(batch.read(ROW)) if field == ROW else read_ids(batch, field)
 
 
 def _facts(kind: type[F], monitor: Monitor, batch: Batch, columns: list[NDArray[Any]]) -> F:

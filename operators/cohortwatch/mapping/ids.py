@@ -10,7 +10,6 @@ from cohortwatch.mapping.facts import hash_ids
 from cohortwatch.mapping.texts import matches, texts
 from cohortwatch.monitor.inputs import Field
 
-ROW = "$row"  # the column of row numbers that a reader makes up where the monitor maps no id
 NESTED = r'(?s)(?:\{"|\{\}|\[).*'
 NOT_SINGLE = "is a record or a list, not a single value"
 
@@ -22,10 +21,12 @@ _ROUNDED = r"-?(?:\d(?:[.,]\d+)?[eE]\+\d+|(?:9\d{15}|\d{17,})\.0)"
 _LOST_DIGITS = "was stored as a floating-point number and has lost digits; export it as text"
 
 
+def row_ids(numbers: pa.Int64Array) -> tuple[NDArray[np.uint64], NDArray[np.uint32]]:
+    return numbers.to_numpy().astype(np.uint64) * _SPREAD, np.zeros(len(numbers), np.uint32)
+
+
 def read_ids(batch: Batch, field: Field) -> tuple[NDArray[np.uint64], NDArray[np.uint32]]:
     column = batch.read(field)
-    if field == ROW:
-        return column.to_numpy().astype(np.uint64) * _SPREAD, np.zeros(batch.rows, np.uint32)
     ids = pc.ascii_trim_whitespace(texts(column))
     if column.type == pa.float64() and batch.stored_as(field, pa.float32()):
         batch.refuse(np.abs(column.to_numpy(zero_copy_only=False)) >= 2.0**24, field, _LOST_DIGITS)

@@ -13,7 +13,7 @@ def add_export_arguments(parser: argparse.ArgumentParser, *, required: bool = Tr
     parser.add_argument(
         "predictions",
         metavar="PREDICTIONS",
-        nargs=None if required else "?",  # type: ignore[arg-type]
+        nargs=None if required else "?",
         help="a CSV, JSON Lines, Parquet or xlsx file, a folder of them, or a quoted glob",
     )
     parser.add_argument(

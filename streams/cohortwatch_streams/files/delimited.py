@@ -23,7 +23,7 @@ from cohortwatch_streams.files.table import HEADER_ROWS, Chunk, header_row, posi
 _SEPARATORS = [",", ";", "\t", "|"]
 _HEAD_CHARACTERS = 1 << 17  # as much as the csv module takes in one cell
 _SNIFFED_CHARACTERS = 1 << 13
-_MOST_RAGGED = 200_000  # in one block; Arrow reads on until it finds a row that fits
+_MOST_RAGGED = 50_000  # in one block; Arrow reads on until it finds a row that fits
 _OPEN_QUOTE = "has a quote that is not closed"
 
 
@@ -32,6 +32,7 @@ class Delimited:
         self._path, self._encoding = path, encoding
         with io.TextIOWrapper(open_bytes(path), encoding, errors="replace", newline="") as text:
             head = text.read(_HEAD_CHARACTERS)
+        self._short = len(head) < _HEAD_CHARACTERS
         self.delimiter = delimiter or _delimiter(head)
         lines = io.StringIO(head, newline="")
         self._head = list(islice(csv.reader(lines, delimiter=self.delimiter), HEADER_ROWS))
@@ -45,6 +46,8 @@ class Delimited:
         header = header_row(self._head, paths)
         names = self._names(header)
         positions = {path: position_of(path, names) for path in paths}
+        if self._short and header + 1 == len(self._head) < HEADER_ROWS:
+            return  # Arrow takes a header with no line end for an overlong row.
         ragged = _Ragged(first=header + 2, width=len(names))
         batch = None
         for batch in self._batches(header, len(names), ragged):

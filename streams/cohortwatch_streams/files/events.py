@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from cohortwatch.errors import BadInput
-from cohortwatch.mapping.events import map_labels, map_predictions, paths
-from cohortwatch.mapping.ids import ROW
+from cohortwatch.mapping.events import ROW, map_labels, map_predictions, paths
 from cohortwatch.mapping.mapped import Mapped, Refusal
 from cohortwatch.monitor.inputs import Input, Side
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.monitor.words import listed
 from cohortwatch_streams.files.export import Export, Part
 from cohortwatch_streams.files.spelling import settle
-from cohortwatch_streams.files.table import missing
+from cohortwatch_streams.files.table import Chunk, missing
 
 
 def read_events(
@@ -29,25 +29,14 @@ def read_events(
     progress: Callable[[str], None] = lambda text: None,
 ) -> Iterator[Mapped[Any]]:
     """Refusals carry the row numbers of their file. The first one is an error unless `skip_bad_rows`."""
-    source, wanted = monitor.input(side), paths(monitor, side)
-    stored = [path for path in wanted if path != ROW]
+    wanted = paths(monitor, side)
     mapper = map_predictions if side == "predictions" else map_labels
-    done, previous = 0, None
-    for part, chunk in export.chunks(source, stored):
+    done = 0
+    for part, chunk, spelled in _settled_chunks(monitor, side, export, [p for p in wanted if p != ROW]):
         rows, columns = len(chunk.numbers), chunk.columns
-        if part is not previous:
-            _check_encoding(monitor, previous := part)
-        if rows and not done:
-            if not part.has_header:
-                _check_fields(export, source, part, [p for p in stored if columns[p].null_count == rows])
-            everything = (later.columns for _, later in export.chunks(source, stored))
-            try:
-                monitor = settle(monitor, side, columns, everything, semicolons=part.semicolons)
-            except BadInput as error:
-                raise BadInput(f"{part.name}: {str(error).removeprefix(f'{part.name}: ')}") from None
         if ROW in wanted:
             columns = {**columns, ROW: pa.array(np.arange(done, done + rows))}
-        mapped: Mapped[Any] = mapper(monitor, columns, rows, now)
+        mapped: Mapped[Any] = mapper(spelled, columns, rows, now)
         refusals = [refusal._replace(row=int(chunk.numbers[refusal.row])) for refusal in mapped.refusals]
         refusals = sorted([*refusals, *chunk.unreadable], key=lambda refusal: refusal.row)
         if refusals and not skip_bad_rows:
@@ -63,6 +52,28 @@ def read_events(
 def describe(refusal: Refusal) -> str:
     value = "" if refusal.value is None else f" {refusal.value!r}"
     return f"row {refusal.row}: {refusal.field}{value} {refusal.cause}"
+
+
+def _settled_chunks(
+    monitor: Monitor, side: Side, export: Export, stored: list[str]
+) -> Iterator[tuple[Part, Chunk, Monitor]]:
+    """Each chunk with its monitor, which has the export's time format and the file's decimal mark."""
+    source, spelled, settled = monitor.input(side), monitor, None
+    for part, chunk in export.chunks(source, stored):
+        rows, columns = len(chunk.numbers), chunk.columns
+        if rows and part is not settled:
+            _check_encoding(monitor, part)
+            if settled is None and not part.has_header:
+                _check_fields(export, source, part, [p for p in stored if columns[p].null_count == rows])
+            known = replace(source, time_format=spelled.input(side).time_format)
+            everything = (later.columns for _, later in export.chunks(source, stored))
+            try:
+                spelled = replace(monitor, **{side: known})
+                spelled = settle(spelled, side, columns, everything, semicolons=part.semicolons)
+            except BadInput as error:
+                raise BadInput(f"{part.name}: {str(error).removeprefix(f'{part.name}: ')}") from None
+            settled = part
+        yield part, chunk, spelled
 
 
 def _check_fields(export: Export, source: Input, first: Part, unseen: list[str]) -> None:

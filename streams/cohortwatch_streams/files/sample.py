@@ -10,13 +10,14 @@ from cohortwatch.monitor.inputs import Input
 from cohortwatch_streams.files.export import Dialect, Export, blaming
 
 _NO_HINTS = Dialect()
+_PLAIN = Input()
 
 
 def sample_columns(
-    location: str | os.PathLike[str], rows: int = 50_000, dialect: Dialect = _NO_HINTS
+    location: str | os.PathLike[str], rows: int = 50_000, source: Input = _PLAIN, dialect: Dialect = _NO_HINTS
 ) -> dict[str, pa.Array]:
-    """Up to `rows` rows of the first file that has any, by field path."""
-    for part in Export(location, dialect).parts(Input()):
+    """Up to `rows` rows of the first file that has any, by field path as `source` would name it."""
+    for part in Export(location, dialect).parts(source):
         with blaming(part.name):
             taken, batches = 0, []
             for chunk in part.table.chunks(part.table.paths()):

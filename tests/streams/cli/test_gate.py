@@ -1,12 +1,7 @@
-import json
-import threading
-from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, HTTPServer
-
 import pytest
 
-from tests.services import free_port
 from tests.streams.cli.commands import ADULT, ADULT_FILES, run, write
+from tests.streams.serve.samples import ago, comparison, monitor, report, serving
 
 EARLY, LATE = ["--as-of", "2026-02-12T00:00:00Z"], ["--as-of", "2026-06-08T00:00:00Z"]
 # The cases that b gained, and the interval of the tutorial's recipe.
@@ -53,61 +48,44 @@ def test_bad_usage(words, message):
     assert message in run("gate", *words).complaint()
 
 
-@pytest.fixture(scope="module")
-def promoting():
-    return run("audit", *ADULT_FILES, *LATE, "--format", "json").json()
-
-
 @pytest.fixture
 def worker(monkeypatch):
-    """Serves `answers` by path, to requests with the token."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            allowed = self.headers["Authorization"] == "Bearer open-sesame"
-            status, body = server.answers.get(self.path, (404, {})) if allowed else (401, {})
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
-
-        def log_message(self, *arguments):
-            pass
-
     monkeypatch.setenv("COHORTWATCH_TOKEN", "open-sesame")
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.answers = {"/api/v1/monitors": (200, {"monitors": ["adult-income"]})}
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield server
-        server.shutdown()
+    with serving(monitor()) as site:
+        site.url = f"http://127.0.0.1:{site.port}"
+        yield site
 
 
-REPORT = "/api/v1/monitors/adult-income/report"
+@pytest.mark.parametrize("path", ["", "/", "/api/v1/monitors/claims/report"])
+def test_a_workers_verdict(worker, path):
+    assert run("gate", "--url", worker.url + path).status == 3
+    for verdict, status in {"promote": 0, "hold": 3, "reject": 4}.items():
+        worker.publish(report(comparisons=[comparison(verdict)]))
+        assert run("gate", "--url", worker.url + path).status == status
 
 
-@pytest.mark.parametrize(
-    ("path", "stale", "status"),
-    [("", None, 0), (REPORT, None, 0), ("/", "as_of", 3), ("", "evaluated_at", 3)],
-)
-def test_only_a_fresh_report_promotes(worker, promoting, path, stale, status):
-    now = datetime.now(UTC)
-    times = {key: (now - timedelta(hours=key == stale)).isoformat() for key in ("as_of", "evaluated_at")}
-    worker.answers[REPORT] = 200, promoting | times
-    assert run("gate", "--url", worker.url + path).status == status
+@pytest.mark.parametrize("time", ["as_of", "evaluated_at"])
+def test_a_stale_report_never_promotes(worker, time):
+    worker.publish(report(comparisons=[comparison("promote")], **{time: ago(3600)}))
+    outcome = run("gate", "--url", worker.url)
+    assert outcome.status == 3
+    assert "stale" in outcome.out
 
 
-@pytest.mark.parametrize(
-    ("answer", "status"), [((503, {}), 3), ((404, {}), 1), ((200, {"verdict": "promote"}), 1)]
-)
-def test_other_answers_never_promote(worker, answer, status):
-    worker.answers[REPORT] = answer
-    assert run("gate", "--url", worker.url).status == status
+def test_one_of_several_monitors_must_be_chosen():
+    with serving(monitor(), monitor("fraud")) as site:
+        site.publish(report("fraud", comparisons=[comparison("promote")]))
+        words = ["gate", "--url", f"http://127.0.0.1:{site.port}"]
+        assert "choose one with --monitor" in run(*words).complaint()
+        assert [run(*words, "--monitor", name).status for name in ("fraud", "claims", "absent")] == [0, 3, 1]
 
 
-def test_a_wrong_token_or_no_worker_is_one_line(worker, monkeypatch):
-    monkeypatch.setenv("COHORTWATCH_TOKEN", "guess")
-    for url, message in [(worker.url, "status 401"), (f"http://127.0.0.1:{free_port()}", "cannot reach")]:
-        outcome = run("gate", "--url", url)
+def test_a_wrong_token_or_a_stopped_worker_is_one_line(monkeypatch):
+    monkeypatch.setenv("COHORTWATCH_TOKEN", "open-sesame")
+    with serving(monitor()) as site:
+        monkeypatch.setenv("COHORTWATCH_TOKEN", "guess")
+        refused = run("gate", "--url", url := f"http://127.0.0.1:{site.port}")
+    for outcome, message in [(refused, "status 401"), (run("gate", "--url", url), "cannot reach")]:
         assert (outcome.status, outcome.err.count("\n")) == (1, 1)
         assert message in outcome.err
         assert "guess" not in outcome.err

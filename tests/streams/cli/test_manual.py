@@ -1,16 +1,20 @@
 """The examples in the pages on commands, the monitor file and the Python API."""
 
+import doctest
 import re
 import shlex
 from pathlib import Path
 
 import pytest
 
-from cohortwatch import limits
+from cohortwatch import instants, limits
+from cohortwatch.mapping import numbers
+from cohortwatch.monitor import shape, words
 from cohortwatch.monitor.inputs import Dimension, LabelInput, PredictionInput
 from cohortwatch.monitor.parse import parse_monitor
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch_streams.api import Options
+from cohortwatch_streams.files import table
 from tests.streams.cli.commands import ADULT, run
 
 DOCS = Path(__file__).parents[3] / "docs"
@@ -54,3 +58,9 @@ def test_every_key_limit_and_option_is_listed():
     keys += re.findall(r"^(\w+) =", Path(limits.__file__).read_text(), re.MULTILINE)
     for page, names in {"monitor-file.md": keys, "python.md": Options.__annotations__}.items():
         assert [name for name in names if f"`{name}`" not in (DOCS / page).read_text()] == []
+
+
+@pytest.mark.parametrize("module", [instants, numbers, shape, table, words])
+def test_docstrings(module):
+    failed, tried = doctest.testmod(module)
+    assert tried > failed == 0

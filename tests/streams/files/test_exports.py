@@ -161,6 +161,12 @@ def test_skipped_rows_are_counted_but_a_swallowed_file_is_not_skipped(tmp_path):
         audit(write(tmp_path / "a.csv", REFUSED["open last quote.csv"][0]), config=CONFIG, skip_bad_rows=True)
 
 
+@pytest.mark.parametrize(("name", "content"), [("l.csv", HEADER), ("l.csv", f"{HEADER}\n"), ("l.jsonl", "")])
+def test_no_labels_yet(tmp_path, name, content):
+    intake = audit(write(tmp_path / "p.csv", CLEAN), write(tmp_path / name, content), config=CONFIG).intake
+    assert (intake.predictions, intake.labels, intake.rejected) == (20, 0, 0)
+
+
 def test_another_code_page_must_be_named(tmp_path):
     file = write(tmp_path / "a.csv", CLEAN.replace("Genève", "Москва").encode("cp1251"))
     config = CONFIG | {"cohorts": {"region": {"values": ["Москва"]}}}
@@ -170,8 +176,8 @@ def test_another_code_page_must_be_named(tmp_path):
 
 
 def test_folders_and_globs_are_one_export(tmp_path, clean):
-    # Only the second file tells day from month.
-    write(tmp_path / "logs [1]" / "a.csv", respelled(TYPED[:5], dates="%d.%m.%Y %H:%M"))
+    # Only the second file tells day from month, and only the first has decimal commas.
+    write(tmp_path / "logs [1]" / "a.csv", respelled(TYPED[:5], dates="%d.%m.%Y %H:%M", marks=",."))
     write(tmp_path / "logs [1]" / "deep" / "b.csv", respelled(TYPED[5:], dates="%d.%m.%Y %H:%M"))
     write(tmp_path / "logs [1]" / "_SUCCESS", "")
     assert audit(tmp_path / "logs [1]", config=CONFIG) == clean
