@@ -51,8 +51,8 @@ class _Bets:
 
 
 # Doubled odds are the change to be quickest at. A reference is mostly the larger sample, and moves less.
-_SUBJECT = _Bets(centre=0.7, spread=0.9, abstain=0.001)
-_REFERENCE = _Bets(centre=0.2, spread=1.3, abstain=0.05)
+_SUBJECT = _Bets(centre=0.7, spread=0.7, abstain=0.001)
+_REFERENCE = _Bets(centre=0.18, spread=1.1, abstain=0.03)
 
 
 def exceeds_budget(windows: Sample, log_weights: Floats, budget: float, level: float) -> bool:

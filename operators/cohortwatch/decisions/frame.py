@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cohortwatch.counts.ledger import ARCHIVE, Ints, Ledger
-from cohortwatch.counts.rollup import rolled_up
+from cohortwatch.counts.rollup import KEPT, rolled_up
 from cohortwatch.instants import DAY, HOUR, MINUTE
 from cohortwatch.monitor.spec import Monitor
 
@@ -36,12 +36,13 @@ class Frame:
         return np.unique(buckets if self.end is None else rolled_up(buckets, self.end, self.bucket))
 
     def ends(self, buckets: Ints) -> Ints:
-        """Where each rolled-up bucket ends. The archive has no meaningful end."""
+        """Where each rolled-up bucket ends."""
         ends = buckets + self.bucket
         if self.end is not None:
             for width in self.tiers[1:]:
                 merged = rolled_up(buckets + width - 1, self.end, self.bucket) == buckets
                 ends = np.where(merged, buckets + width, ends)
+            ends = np.where(buckets == ARCHIVE, (self.end // DAY - KEPT) * DAY, ends)
         return ends
 
 

@@ -18,6 +18,7 @@ from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.metrics import Metric
 from cohortwatch.monitor.rules import ComparisonRule
 
+_MOVED_START = 0.2
 _NO_PAIRS = PairCounts(*[np.empty(0, np.int64)] * 6)
 
 
@@ -35,8 +36,8 @@ def paired_evidence(
     edges, moved = _window(incumbent, challenger, () if rule.sampled else sides)
     if not len(edges):
         return None
-    if moved:  # the start moves again each time its bucket is rolled up
-        alpha /= len(incumbent.frame.tiers)
+    # Each start that the window can have has its own share of alpha. A moved one moves again at each roll-up.
+    alpha *= _MOVED_START / len(incumbent.frame.tiers) if moved else 1 - _MOVED_START
 
     labelling, slots = incumbent.labelling, incumbent.slots
     rows = _outcomes(sides, edges, slots, labelling, rule.sampled)

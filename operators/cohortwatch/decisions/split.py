@@ -52,9 +52,8 @@ def split_evidence(
     confounded = np.zeros(cohorts.size, bool)
     for grouping, slots in cohorts.slots.items():
         finer = [g for g in finest if set(grouping) <= set(g)]
-        adequate = [g for g in finer if set(uneven) <= set(g)]
-        confounded[slots.start : slots.stop] = not adequate
-        for way, strata in zip(ways, (adequate or finer) * len(finest), strict=False):
+        confounded[slots.start : slots.stop] = not any(set(uneven) <= set(g) for g in finer)
+        for way, strata in zip(ways, finer * len(finest), strict=False):
             way[slots.start : slots.stop] = _summed_into(running, cohorts, strata, grouping)
 
     difference, _, weight, _, _ = ways[:, :, 0, :, -1].transpose(2, 0, 1)

@@ -17,7 +17,7 @@ FIRST_START = 0.2  # the extra weight of a version's first period: a release is 
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """Periods with decisions. Period 0 is all that is about a year old or more: the past, but never a start."""
+    """Periods with decisions. Period 0 holds what is about a year old or more, and is never a start."""
 
     starts: Ints
     ends: Ints

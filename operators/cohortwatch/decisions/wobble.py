@@ -6,6 +6,7 @@ from cohortwatch.confidence.excess import Sample, divergence
 
 SHORTEST_PAST = 7  # periods
 SHORTEST_CHANGE = 3
+_MARGIN = 4.0  # for trying many windows; set by simulation
 
 
 def outlasts_wobble(before: Sample, after: Sample, limit: float, level: float) -> bool:
@@ -33,4 +34,4 @@ def outlasts_wobble(before: Sample, after: Sample, limit: float, level: float) -
     )
     # Student's tail, as the log likelihood ratio of a shift in the mean of normal periods.
     t_squared = (total / count - limit) ** 2 / max(variance, 1e-18)
-    return bool(freedom / 2 * np.log1p(t_squared / freedom) >= level + 4.0)
+    return bool(freedom / 2 * np.log1p(t_squared / freedom) >= level + _MARGIN)

@@ -77,7 +77,11 @@ def about_frame(monitor: Monitor, ledger: Ledger, frame: Frame, as_of: int | Non
         if ledger.cases:
             yield "History is still being read, so every case is pending."
     elif frame.end is None:
-        yield "No label has come, so silence cannot be told from a dead label feed and every case is pending."
+        cause = "Labels have no time" if ledger.intake.labels else "No label has come"
+        yield (
+            f"{cause}, so silence cannot be told from a dead label feed and every case is pending. "
+            "If an export is complete up to some time, give that time as --as-of."
+        )
     elif frame.start == frame.end:
         yield f"No case is mature yet: a decision counts {monitor.maturity} after it was made."
     elif as_of - monitor.maturity_us - frame.end > frame.bucket + monitor.maturity_us // 10:

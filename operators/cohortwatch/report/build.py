@@ -12,6 +12,7 @@ from cohortwatch.decisions.history import History, counts_key
 from cohortwatch.decisions.memo import Memo
 from cohortwatch.decisions.watches import watches_of
 from cohortwatch.instants import format_duration, to_datetime
+from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.metrics import Metric, catalogue, reported_metrics
 from cohortwatch.monitor.rules import ComparisonRule
 from cohortwatch.monitor.spec import Monitor
@@ -129,10 +130,10 @@ class Reporter:
         return self._memo.get(key, work)
 
     def _series(self, history: History, live: bool, findings: Sequence[Finding]) -> list[Series]:
-        if not (live and self._monitor.timed):
+        if not self._monitor.timed:
             return []
         found = [self._slots[tuple(f.cohort.items())] for f in findings if f.version == history.version]
-        slots = charted_slots(history, len(self._metrics), found)
+        slots = charted_slots(history, len(self._metrics), found) if live else (EVERYONE,)
         memo = self._memo.part(("series", history.version))
         work = partial(series_of, self._monitor, self._metrics, history, slots, memo)
         return self._memo.get((history.version, history.mature_key, history.frame, slots), work)

@@ -21,6 +21,7 @@ from cohortwatch.report.rates import rate_columns
 MOST_SERIES = 120  # cohorts times metrics, for one version and length of period
 _MOST_POINTS = 90
 _MOST_WEEKS = 53
+_STEPS = 1e6  # edges are rounded outward to this many, which halves their size in JSON
 _MONDAY = 4 * DAY
 
 
@@ -39,7 +40,8 @@ def series_of(
     series = []
     part = history.only(slots)
     for period, starts in _periods(history):
-        edges = np.append(starts, history.frame.cutoff)
+        # A week may begin in the archive, which a ledger may or may not have merged yet.
+        edges = np.append(starts, history.frame.cutoff).clip(history.buckets[history.buckets != ARCHIVE][0])
         moments = [to_datetime(start) for start in starts.tolist()]
         for metric in metrics:
             tally = part.tally(metric, edges)
@@ -116,6 +118,10 @@ class _KnownEdges:
         edges = np.empty((4, len(distinct)))
         edges[:, known] = self._edges[:, places[known]]
         if not known.all():
-            edges[:, ~known] = np.concatenate(tally[first[~known]].intervals(self._level))
+            exact = np.concatenate(tally[first[~known]].intervals(self._level)) * _STEPS
+            edges[::2, ~known], edges[1::2, ~known] = (
+                np.floor(exact[::2]) / _STEPS,
+                np.ceil(exact[1::2]) / _STEPS,
+            )
         self._counts, self._edges = distinct, edges
         return edges[:, inverse]

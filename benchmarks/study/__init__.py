@@ -1,0 +1,1 @@
+"""A seeded study of the statistics, through the code that the product runs."""
