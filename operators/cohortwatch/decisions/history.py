@@ -242,5 +242,6 @@ def _features(metric: Metric, labelling: Labelling) -> tuple[Ints, Floats]:
     missing = np.broadcast_to((labelling.resolved < 0) & (metric.basis == "labels"), one.shape)
     unknown = (worth.least == 0, worth.most == 1, ~np.isnan(worth.least), worth.inside)
     columns = np.stack([~np.isnan(worth.value), one, one, *unknown, missing, np.ones_like(one)], axis=-1)
-    features, kind = np.unique(columns.reshape(one.size, -1), axis=0, return_inverse=True)
-    return kind.ravel(), features.astype(np.float64)
+    rows = columns.reshape(one.size, -1)
+    _, first, kind = np.unique(rows @ 2 ** np.arange(rows.shape[1]), return_index=True, return_inverse=True)
+    return kind, rows[first].astype(np.float64)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cohortwatch.confidence.box import Histograms, Interval, box_level
 from cohortwatch.confidence.wealth import Floats, ratio
-from cohortwatch.counts.ledger import ARCHIVE, CaseCounts, Ints, Ledger, PairCounts
+from cohortwatch.counts.ledger import CaseCounts, Ints, Ledger, PairCounts
 from cohortwatch.decisions.evidence import CHECKPOINTS, Cells, Evidence
 from cohortwatch.decisions.frame import FOREVER
 from cohortwatch.decisions.history import NO_VALUES, History, periods_of, rows_between, value_histograms
@@ -87,7 +87,7 @@ def _window(incumbent: History, challenger: History, sides: Sides) -> tuple[Ints
     ends = np.append(starts[1:], frame.ends(starts[-1:]))
     if frame.cutoff == FOREVER:
         ends[:] = FOREVER
-    moved = len(starts) > 1 and starts[0] != ARCHIVE and partial_period(starts[0], ends[0])
+    moved = len(starts) > 1 and partial_period(starts[0], ends[0])
     if moved:
         starts, ends = starts[1:], ends[1:]
     one_stopped = incumbent.buckets[-1:].tolist() != challenger.buckets[-1:].tolist()

@@ -47,7 +47,7 @@ def worth_replaying(
         [memo.get(key, passed.__bool__) for key, passed in zip(keys, fresh, strict=True)], bool
     )
     memo.turn()
-    return earlier | passing(np.flatnonzero(~earlier), ends > settled)
+    return np.asarray(earlier | passing(np.flatnonzero(~earlier), ends > settled))
 
 
 @lru_cache(maxsize=64)

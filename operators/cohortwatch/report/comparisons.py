@@ -73,7 +73,7 @@ def compare(
 
     name = f"{rule.challenger} against {rule.incumbent} on {metric.title}"
     spots = []
-    if excused := [g for slot, g in gains.items() if judgement.excused[slot] and evidence.cases[slot]]:
+    if excused := [g for slot, g in gains.items() if judgement.excused[slot]]:
         spots.append(
             f"{name}: undecided, but too small to block promotion (under {rule.min_count} cases): "
             f"{listing([cohort_name(gain.cohort) for gain in excused], 10)}."
@@ -157,7 +157,7 @@ def _reasons(
     if judgement.verdict != "reject" and judgement.better[EVERYONE]:
         yield f"{rule.challenger} is better than {rule.incumbent} overall: {shown(gains[EVERYONE])}."
     if judgement.verdict == "promote":
-        others = " that is large enough to judge" if (judgement.excused & (evidence.cases > 0)).any() else ""
+        others = " that is large enough to judge" if judgement.excused[list(gains)].any() else ""
         yield f"No cohort{others} can be worse{beyond}."
         return
     at_fault = judgement.rejects if judgement.verdict == "reject" else judgement.blocks

@@ -34,7 +34,8 @@ def amount(metric: Metric, value: float) -> str:
 
 
 def margin(metric: Metric, value: float) -> str:
-    return f"{_digits(100 * value)} points" if metric.counts else _digits(value)
+    points = _digits(100 * value)
+    return f"{points} point{'s' * (points != '1')}" if metric.counts else _digits(value)
 
 
 def signed_range(metric: Metric, lower: float, upper: float) -> str:
