@@ -56,8 +56,14 @@ def test_the_simulator_a_compose_worker_and_a_chart_worker_run_together(
         cleanup.callback(processes[-1].kill)
         return port
 
+    def eventually(condition, what):
+        def checked():
+            assert [process.poll() for process in processes] == [None] * len(processes)
+            return condition()
+
+        wait_until(checked, what)
+
     def status(port, path, **headers):
-        assert [process.poll() for process in processes] == [None] * len(processes)
         try:
             return fetch(port, path, **headers).status
         except OSError:
@@ -65,18 +71,18 @@ def test_the_simulator_a_compose_worker_and_a_chart_worker_run_together(
 
     launch(services["simulator"]["command"], {})
     admin = kafka.admin()
-    wait_until(lambda: "claims.labels" in admin.list_topics(timeout=30).topics, "the simulator's topics")
+    eventually(lambda: "claims.labels" in admin.list_topics(timeout=30).topics, "the simulator's topics")
     composed = launch(services["worker-1"]["command"], {})
-    wait_until(lambda: status(composed, REPORT, Host="worker-1:8470") == 200, "compose's worker")
+    eventually(lambda: status(composed, REPORT, Host="worker-1:8470") == 200, "compose's worker")
     _, _, *check = services["worker-1"]["healthcheck"]["test"]
     subprocess.run([sys.executable, *(word.replace("8470", str(composed)) for word in check)], check=True)
 
     environment = {entry["name"]: here(entry["value"]) for entry in container["env"]}
     charted = launch(container["args"], environment)
     for probe in "startupProbe", "livenessProbe", "readinessProbe":
-        wait_until(lambda path=container[probe]["httpGet"]["path"]: status(charted, path) == 200, probe)
+        eventually(lambda path=container[probe]["httpGet"]["path"]: status(charted, path) == 200, probe)
     assert status(charted, REPORT) == 401
-    wait_until(lambda: status(charted, REPORT, Authorization="Bearer the-token") == 200, "the chart's worker")
+    eventually(lambda: status(charted, REPORT, Authorization="Bearer the-token") == 200, "the chart's worker")
     gate = "/api/v1/monitors/claims-triage/gate/promote"
     assert status(charted, gate, Authorization="Bearer the-gate-token") == 412
 
