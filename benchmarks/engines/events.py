@@ -96,6 +96,7 @@ def load(kafka: Kafka, cases: Cases, prefix: str = "bench") -> None:
     producer = Producer(
         {
             "bootstrap.servers": kafka.address,
+            "log_level": 3,
             "linger.ms": 200,
             "enable.idempotence": True,
             "queue.buffering.max.messages": 2 * CHUNK,

@@ -25,7 +25,7 @@ MISSES, MISSES_IN_REGRESSION, MISSES_V2 = 0.06, 0.35, 0.045
 FALSE_FLAGS_V1, FALSE_FLAGS_V2, FALSE_FLAGS_V2_OVER_65 = 0.12, 0.04, 0.24
 
 CYCLE_SECONDS = 1200
-REGRESSION = range(10, 600)  # the seconds of each cycle
+REGRESSION = range(15, 600)  # the seconds of each cycle
 
 
 class Event(NamedTuple):

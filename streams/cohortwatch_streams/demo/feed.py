@@ -8,12 +8,12 @@ from contextlib import asynccontextmanager
 
 import msgspec
 from aiokafka import AIOKafkaProducer
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin import NewTopic
 from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
 
 from cohortwatch.errors import Failure
 from cohortwatch.instants import SECOND
-from cohortwatch_streams.connections.kafka import client_options, probe
+from cohortwatch_streams.connections.kafka import client_options, open_admin, probe
 from cohortwatch_streams.demo.claims import Event, Simulation
 
 TOPICS = {"predictions": "claims.predictions", "labels": "claims.labels"}
@@ -63,15 +63,12 @@ class Feed:
 
 @asynccontextmanager
 async def open_feed(broker: str, simulation: Simulation, history_seconds: int = 0) -> AsyncIterator[Feed]:
-    try:
-        async with AIOKafkaProducer(**client_options(broker), compression_type="lz4") as producer:
-            yield Feed(producer, simulation, history_seconds)
-    except KafkaError as error:
-        raise Failure(f"Kafka at {broker} failed: {error}") from None
+    async with AIOKafkaProducer(**client_options(broker), compression_type="lz4") as producer:
+        yield Feed(producer, simulation, history_seconds)
 
 
 async def create_topics(broker: str) -> None:
-    async with AIOKafkaAdminClient(**client_options(broker)) as admin:
+    async with open_admin(client_options(broker)) as admin:
         topics = [NewTopic(name, PARTITIONS, 1) for name in TOPICS.values()]
         for name, code, *_ in (await admin.create_topics(topics)).topic_errors:
             if code and for_code(code) is not TopicAlreadyExistsError:
@@ -81,7 +78,10 @@ async def create_topics(broker: str) -> None:
 async def simulate(broker: str, *, rate: int, seed: int) -> None:
     """Feeds a real broker for good."""
     await probe(broker)
-    await create_topics(broker)
-    print(f"Sending {rate} claims a second to {' and '.join(TOPICS.values())}", file=sys.stderr)
-    async with open_feed(broker, starting_now(rate=rate, seed=seed)) as feed:
-        await feed.run()
+    try:
+        await create_topics(broker)
+        print(f"Sending {rate} claims a second to {' and '.join(TOPICS.values())}", file=sys.stderr)
+        async with open_feed(broker, starting_now(rate=rate, seed=seed)) as feed:
+            await feed.run()
+    except KafkaError as error:
+        raise Failure(f"Kafka at {broker} failed: {error}") from None

@@ -35,7 +35,7 @@ def render_waiting(name: str) -> str:
 
 @cache
 def chart_library() -> str:
-    from plotly.offline import get_plotlyjs
+    from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
 
     return str(get_plotlyjs())
 
