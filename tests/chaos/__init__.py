@@ -1,1 +1,1 @@
-"""Workers on a live feed through seeded faults, checked against the oracle. `make chaos` runs it at length."""
+"""Workers on a live feed through seeded faults, checked against the oracle."""

@@ -16,7 +16,7 @@ def kill(rig):
 
 
 def zombie(rig):
-    """Frozen for longer than its session, so that it wakes believing it owns what another worker has taken."""
+    """Frozen for longer than its session, so it wakes believing that it owns what another has taken."""
     worker = rig.pick()
     worker.process.send_signal(signal.SIGSTOP)
     time.sleep(rig.SESSION_SECONDS + rig.random.uniform(2, 5))

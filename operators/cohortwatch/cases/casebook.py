@@ -110,6 +110,7 @@ class Casebook:
             coarser.add(table, self._layout.rolled_up(table.kind, histogram, end))
         self._recount(self.closed, coarser)
         self.closed = coarser
+        self.counts.settle()
         return survivors
 
     def take_changes(self) -> Counts:

@@ -100,10 +100,11 @@ class Counts:
     def tallied(self, name: str) -> int:
         return sum(int(term.amounts.sum()) for term in self._terms.get(Table("tally", name), []))
 
+    def settle(self) -> None:
+        """Carry out the waiting additions."""
+        sums = {table: total(terms) for table, terms in self._terms.items()}
+        self._terms = {table: [histogram] for table, histogram in sums.items() if len(histogram.keys)}
+
     def __iter__(self) -> Iterator[tuple[Table, Histogram]]:
-        for table, terms in list(self._terms.items()):
-            terms[:] = [total(terms)]
-            if len(terms[0].keys):
-                yield table, terms[0]
-            else:
-                del self._terms[table]
+        self.settle()
+        return iter([(table, histogram) for table, (histogram,) in self._terms.items()])

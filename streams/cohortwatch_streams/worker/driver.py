@@ -25,7 +25,7 @@ POLL_SECONDS = 2
 PATIENCE_SECONDS = 10
 # The broker waits this long for this much data, so that a steady trickle comes in batches too.
 FETCH_WAIT_MS, FETCH_BYTES = 300, 512 << 10
-PARTITION_FETCH_BYTES = 1 << 20
+PARTITION_FETCH_BYTES, MOST_FETCH_BYTES = 1 << 20, 16 << 20
 METADATA_AGE_MS = 10_000
 
 
@@ -62,6 +62,7 @@ class ConsumerThread(stock.AIOKafkaConsumerThread):
             fetch_min_bytes=FETCH_BYTES,
             fetch_max_wait_ms=FETCH_WAIT_MS,
             max_partition_fetch_bytes=PARTITION_FETCH_BYTES,
+            fetch_max_bytes=MOST_FETCH_BYTES,
             metadata_max_age_ms=METADATA_AGE_MS,
             session_timeout_ms=int(conf.broker_session_timeout * 1000),
             heartbeat_interval_ms=int(conf.broker_session_timeout * 1000 / 6),

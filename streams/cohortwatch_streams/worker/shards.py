@@ -21,12 +21,11 @@ class Shards:
 
     async def begin(self, term: Term) -> None:
         for tp in term.partitions(self.topic):
-            if term.over.is_set():
+            shard = await self._table.open(tp.partition, partial(Shard, self._setting.monitor, tp.partition))
+            if shard is None or term.over.is_set():
+                term.over.set()
                 return
-            if shard := await self._table.open(
-                tp.partition, partial(Shard, self._setting.monitor, tp.partition)
-            ):
-                self._setting.app.consumer.cursors[tp] = shard.cursor
+            self._setting.app.consumer.cursors[tp] = shard.cursor
 
     async def consume(self, fetches: list[Fetch]) -> None:
         async with self._busy:
@@ -39,10 +38,13 @@ class Shards:
         vitals, shards = self._setting.vitals, self._table.states
         going_on = True
         while going_on:
-            async with self._busy, asyncio.TaskGroup() as writes:
-                for number, shard in list(shards.items()):
-                    if shard.dirty and not term.over.is_set():
-                        writes.create_task(self._store(number, await asyncio.to_thread(shard.checkpoint)))
+            async with self._busy:
+                writes = [
+                    asyncio.create_task(self._store(number, await asyncio.to_thread(shard.checkpoint)))
+                    for number, shard in list(shards.items())
+                    if shard.dirty and not term.over.is_set()
+                ]
+                await asyncio.gather(*writes)
             vitals.open_cases = {number: shard.book.open_cases for number, shard in shards.items()}
             vitals.state_bytes = {number: shard.book.nbytes for number, shard in shards.items()}
             going_on = await term.lasts(TICK_SECONDS)
