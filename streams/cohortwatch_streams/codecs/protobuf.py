@@ -58,7 +58,7 @@ def schema_codec(schema: Schema, shape: Shape) -> Codec:
         descriptor = message.DESCRIPTOR
         if special := _VALUES.get(descriptor.full_name):
             return special(message)
-        # A plain proto3 field is left off the wire when it is 0 or false, and that is a value, not an absence.
+        # A plain proto3 field is left off the wire when it is 0 or false, which is still a value.
         return {
             name: value(getattr(message, field.name), field, depth)
             for name, field in fields(descriptor)

@@ -3,6 +3,7 @@
 msgspec skips what a struct does not name, so unmapped fields cost little and are never held in memory.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache, reduce
@@ -12,9 +13,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from cohortwatch.errors import BadInput
+
 Keys = tuple[str, ...]
 # The key that stands for every item of a list.
 ITEM = "0"
+# What msgspec does not allow in the name of a field.
+UNSPELLABLE = re.compile(r'[\0-\x1f"\\]')
 
 
 def spellings(path: str) -> list[Keys]:
@@ -38,8 +43,13 @@ WHOLE = Shape(Any, None)
 
 def shape_of(wanted: list[Keys]) -> Shape:
     """A record with the wanted fields, or also a list if an item of the document itself is wanted."""
+    names = frozenset(key for keys in wanted for key in keys)
+    for name in filter(UNSPELLABLE.search, names):
+        raise BadInput(
+            f"field {name!r} cannot be read: its name holds a quote, a backslash or a control character"
+        )
     record, items = _parts(wanted)
-    return Shape(record | items if items else record, frozenset(key for keys in wanted for key in keys))
+    return Shape(record | items if items else record, names)
 
 
 def pluck(documents: list[Any], keys: Keys) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from cohortwatch.monitor.inputs import Input
 from cohortwatch_streams.codecs.envelopes import ENVELOPES
 from cohortwatch_streams.codecs.formats import open_codec
-from cohortwatch_streams.codecs.shape import ITEM, WHOLE, Keys
+from cohortwatch_streams.codecs.shape import ITEM, UNSPELLABLE, WHOLE, Keys
 
 if TYPE_CHECKING:
     from cohortwatch_streams.connections.registry import Registry
@@ -17,13 +17,16 @@ MOST_PATHS = 500
 
 
 def survey(payloads: Sequence[bytes], source: Input, registry: "Registry | None" = None) -> list[str]:
-    """The path of each single value, as a monitor with this source would name it. A list shows its first item."""
+    """The path of each single value, as a monitor with this source would name it."""
     documents = open_codec(source.format, WHOLE, registry)(payloads).documents
     leaves = dict.fromkeys(keys for document in documents for keys in islice(_leaves(document), MOST_PATHS))
-    paths = dict.fromkeys(filter(None, (_path(keys, source) for keys in leaves)))
+    body_at = ENVELOPES[source.envelope].body_at
+    if source.envelope == "cloudevents" and ("specversion",) in leaves:
+        body_at = [("data",)]
+    paths = dict.fromkeys(filter(None, (_path(keys, source, body_at) for keys in leaves)))
     # A field that is null in some messages and a record in others is no single value.
     parents = {path[:at] for path in paths for at, mark in enumerate(path) if mark == "."}
-    return [path for path in paths if path not in parents][:MOST_PATHS]
+    return [path for path in paths if path not in parents and not UNSPELLABLE.search(path)][:MOST_PATHS]
 
 
 def _leaves(value: Any, keys: Keys = ()) -> Iterator[Keys]:
@@ -31,16 +34,20 @@ def _leaves(value: Any, keys: Keys = ()) -> Iterator[Keys]:
         for key, inner in value.items():
             yield from _leaves(inner, (*keys, key))
     elif isinstance(value, list):
-        for item in value[:1]:
-            yield from _leaves(item, (*keys, ITEM))
+        # The second number of a list may be the probability of the positive class.
+        for index, item in enumerate(value[: 2 if keys and _numbers(value) else 1]):
+            yield from _leaves(item, (*keys, str(index)))
     else:
         yield keys
 
 
-def _path(keys: Keys, source: Input) -> str | None:
-    envelope = ENVELOPES[source.envelope]
-    in_message = "$message." + ".".join(_below(keys, envelope.message_at) or ())
-    body = _below(keys, envelope.body_at)
+def _numbers(items: list[Any]) -> bool:
+    return all(isinstance(item, int | float) for item in items[:2])
+
+
+def _path(keys: Keys, source: Input, body_at: list[Keys]) -> str | None:
+    in_message = "$message." + ".".join(_below(keys, ENVELOPES[source.envelope].message_at) or ())
+    body = _below(keys, body_at)
     if not keys or (source.envelope == "debezium" and keys[0] == "schema"):
         return None
     if body is not None and source.each:

@@ -5,11 +5,12 @@ import logging
 import os
 import re
 import ssl
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 from aiokafka import errors
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.protocol.metadata import MetadataRequest
 
@@ -52,7 +53,7 @@ def client_options(broker: str) -> dict[str, Any]:
 
 async def probe(broker: str) -> None:
     """Returns once any of the brokers has answered. aiokafka's own bootstrap only logs why none did."""
-    await ask(broker, MetadataRequest([]))
+    await ask(broker, None)
 
 
 async def ask(broker: str, request: Any) -> Any:
@@ -65,12 +66,27 @@ async def ask(broker: str, request: Any) -> Any:
                 async with asyncio.timeout(PROBE_SECONDS):
                     connection = await create_conn(host, port, **options)
                     try:
-                        return await connection.send(request)
+                        if (await connection.send(MetadataRequest([]))).brokers:
+                            return request and await connection.send(request)
                     finally:
                         connection.close()
+                # Kafka is still waiting for a login. aiokafka gives no other sign of a bad token.
+                cause = (
+                    "it refused the token" if "sasl_mechanism" in options else f"it wants {PREFIX}_MECHANISM"
+                )
             except (OSError, errors.KafkaError, ValueError) as error:
                 cause = _cause(error, options)
     raise Failure(f"cannot use the Kafka broker at {broker}: {cause}")
+
+
+@asynccontextmanager
+async def open_admin(options: Mapping[str, Any]) -> AsyncIterator[AIOKafkaAdminClient]:
+    admin = AIOKafkaAdminClient(**options)
+    try:
+        await admin.start()
+        yield admin
+    finally:
+        await admin.close()
 
 
 @contextmanager
@@ -100,8 +116,6 @@ def _cause(error: Exception, options: dict[str, Any]) -> str:
             return f"no answer within {PROBE_SECONDS} s"
         case ssl.SSLError() | ConnectionResetError() | errors.KafkaError():
             suspects = [f"that this port speaks {protocol} ({PREFIX}_PROTOCOL)"]
-            if mechanism == "OAUTHBEARER":
-                suspects.insert(0, "that it accepts the token")
             if protocol.endswith("SSL"):
                 suspects.append(f"whether it wants a client certificate ({PREFIX}_CERT_FILE)")
             return f"it closed the connection; check {', and '.join(suspects)}"

@@ -10,9 +10,23 @@ from tests.streams.codecs.reading import extract, outcomes, read, values
 
 @pytest.mark.parametrize(
     "broken",
-    [b"", b" ", b"{", b'{"id": "', b'{"id": 1} {"id": 2}', b'{"id": 1}\n{"id": 2}', b"}", b"[]", b"7", b"null", b'{"id": "\xff"}', b'{"id": "\\ud800"}', b'{"id": 1' + b"0" * 5000 + b"}"],
+    [
+        b"",
+        b" ",
+        b"{",
+        b'{"id": "',
+        b'{"id": 1} {"id": 2}',
+        b'{"id": 1}\n{"id": 2}',
+        b"}",
+        b"[]",
+        b"7",
+        b"null",
+        b'{"id": "\xff"}',
+        b'{"id": "\\ud800"}',
+        b'{"id": 1' + b"0" * 5000 + b"}",
+    ],
     ids=lambda payload: repr(payload[:24]),
-)  # fmt: skip
+)
 def test_a_broken_message_costs_only_itself(broken):
     found = extract([{"id": "a"}, broken, broken, {"id": "b"}, broken], "id")
     assert found.columns["id"].to_pylist() == ["a", "b"]

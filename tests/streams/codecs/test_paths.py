@@ -1,5 +1,8 @@
 import random
 
+import pytest
+
+from cohortwatch.errors import BadInput
 from tests.inputs import prediction
 from tests.records import record
 from tests.streams.codecs.reading import extract, read, values
@@ -27,7 +30,12 @@ def test_a_number_is_a_place_in_a_list_or_a_key():
     ]
 
 
-def test_any_text_can_be_a_key():
+def test_a_key_that_cannot_be_read_is_named():
+    with pytest.raises(BadInput, match="a quote"):
+        extract([], 'say "hi"')
+
+
+def test_odd_keys():
     for key in ("__class__", "a b", "région", "x]; import os #", "real"):
         assert values([{"in": {key: "yes"}}, {"in": 5}], f"in.{key}") == ["yes", ""]
 

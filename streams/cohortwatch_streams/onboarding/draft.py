@@ -1,0 +1,133 @@
+"""A commented monitor file, from guesses about a sample."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import Any
+
+from cohortwatch.errors import BadInput
+from cohortwatch.instants import SECOND
+from cohortwatch.mapping.events import paths
+from cohortwatch.monitor.inputs import Side
+from cohortwatch.monitor.parse import parse_monitor
+from cohortwatch.monitor.spec import Monitor
+from cohortwatch_streams.files.spelling import settle
+from cohortwatch_streams.onboarding.feeds import Feed
+from cohortwatch_streams.onboarding.fields import Fields
+from cohortwatch_streams.onboarding.guesses import Entry, Guesses, Section, Told
+from cohortwatch_streams.onboarding.joins import join, roughly
+from cohortwatch_streams.onboarding.remarks import printable
+
+_UNOBSERVED_MATURITY = "30d"
+_BARE = re.compile(r"[\w$][\w$./-]*(?: [\w./-]+)*")
+_HEADLINE = {"binary": "false_negative_rate", "multiclass": "accuracy", "numeric": "absolute_error"}
+
+
+def draft(predictions: Feed, labels: Feed, told: Told, now: int) -> str:
+    decided = Fields(predictions, now)
+    labelled = decided if labels is predictions else Fields(labels, now)
+    guesses = Guesses(decided, labelled, told)
+    timed = "time" in guesses.predictions
+    top = {
+        "name": Entry(told.name or _name(predictions)),
+        "owner": Entry("unassigned", "CHECK: who is paged"),
+        **({"maturity": Entry(told.maturity or _UNOBSERVED_MATURITY)} if timed else {}),
+        **guesses.top,
+    }
+    sides: dict[Side, tuple[Section, Fields]] = {
+        "predictions": (guesses.predictions, decided),
+        "labels": (guesses.labels, labelled),
+    }
+
+    def text(*preamble: str) -> str:
+        blocks = ["\n".join(f"# {printable(line)}" for line in preamble), _lines(top, "")]
+        blocks += [f"{side}:\n{_lines(section, '  ')}" for side, (section, _) in sides.items()]
+        if guesses.cohorts:
+            mark = "" if any(entry.active for entry in guesses.cohorts.values()) else "# "
+            note = "# Keep the groups that you would act on: each one widens every interval a little."
+            blocks.append(f"{note}\n{mark}cohorts:\n{_lines(guesses.cohorts, '  ')}")
+        return "\n\n".join(blocks) + "\n"
+
+    for side, (section, fields) in sides.items():
+        if told.time_format and "time" in section and not section["time"].value.startswith("$"):
+            section["time_format"] = Entry(told.time_format)
+        _write_spellings(parse_monitor(text()), side, section, fields)
+
+    monitor = parse_monitor(text())
+    met = join(predictions.read(monitor, "predictions", now), labels.read(monitor, "labels", now))
+    within = "" if predictions.whole and labels.whole else " within the sample"
+    preamble = [
+        f"Drafted by `cohortwatch init` from {' and '.join(dict.fromkeys([predictions.name, labels.name]))}.",
+        "Look over each line marked CHECK, then try it with `cohortwatch check`.",
+        f"{met.joined:,} of {met.labelled:,} labelled ids found a prediction{within}.",
+    ]
+    if timed and met.joined and monitor.labels.time:
+        preamble.append(f"{met.describe_delays().capitalize()}. Slower ones may not have come yet.")
+        maturity = Entry(
+            roughly(max(met.delay(0.99), SECOND)),
+            "CHECK: how long a label has to arrive; covers 99% of those seen",
+        )
+    else:
+        maturity = Entry(
+            _UNOBSERVED_MATURITY, "CHECK: how long a label has to arrive; the sample shows no delays"
+        )
+    if timed and not told.maturity:
+        top["maturity"] = maturity
+    document = text(*preamble) + "".join(f"\n{block}" for block in _rules(monitor, guesses))
+    parse_monitor(document)
+    return document
+
+
+def _write_spellings(monitor: Monitor, side: Side, section: Section, fields: Fields) -> None:
+    """A worker sees no whole column, so what only a column can tell is written into the file."""
+    columns = {path: fields.columns[path] for path in paths(monitor, side) if path in fields.columns}
+    try:
+        source = settle(monitor, side, columns).input(side)
+    except BadInput as error:
+        raise BadInput(str(error).replace("set `time_format` to", "give --time-format")) from None
+    if source.time_format:
+        section["time_format"] = Entry(source.time_format)
+    if source.decimal == ",":
+        section["decimal"] = Entry(source.decimal)
+
+
+def _rules(monitor: Monitor, guesses: Guesses) -> Iterator[str]:
+    metric = _HEADLINE[monitor.task]
+    if monitor.timed:
+        yield f"changes:  # a cohort has become worse than its own past\n  - {{metric: {metric}}}\n"
+    limit = "min: 0.9" if monitor.task == "multiclass" else "max: 0.1"
+    yield f"# budgets:  # a limit overall and in every cohort\n#   - {{metric: {metric}, {limit}}}\n"
+    for name in list(monitor.cohorts)[:1]:
+        gap = _flow({"metric": metric, "across": name, "max": 0.05})
+        yield f"# gaps:  # a limit on the difference between cohorts\n#   - {gap}\n"
+    if len(guesses.versions) == 2:
+        incumbent, challenger = sorted(guesses.versions)
+        rule = _flow({"incumbent": incumbent, "challenger": challenger, "metric": metric, "tolerance": 0.01})
+        yield f"# comparisons:  # for `cohortwatch gate`; add `design: split` for a canary\n#   - {rule}\n"
+
+
+def _name(feed: Feed) -> str:
+    stem = feed.topic or PurePath(feed.name).name.partition(".")[0]
+    words = [word for word in re.findall("[A-Za-z0-9]+", stem) if not word.lower().startswith("prediction")]
+    return "-".join(words)[:60] or "my-model"
+
+
+def _lines(section: Section, indent: str) -> str:
+    lines = []
+    for key, (value, comment, active) in section.items():
+        line = f"{indent}{'' if active else '# '}{_flow(key)}: {_flow(value)}"
+        lines.append(f"{line}  # {printable(comment)}" if comment else line)
+    return "\n".join(lines)
+
+
+def _flow(value: Any) -> str:
+    """YAML on one line. A monitor file's scalars are all read as text, so only punctuation needs quotes."""
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{_flow(key)}: {_flow(inner)}' for key, inner in value.items())}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_flow, value))}]"
+    if not isinstance(value, str):
+        return f"{value:.15g}"
+    bare = _BARE.fullmatch(value) and value.lower() != "null"
+    return value if bare else printable(json.dumps(value, ensure_ascii=False))

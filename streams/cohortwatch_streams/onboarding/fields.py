@@ -1,0 +1,167 @@
+"""What the fields of a sample look like, and which of them is likely to be what."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from cohortwatch.mapping.texts import distinct, plain, texts
+from cohortwatch.mapping.times import EARLIEST, instants
+from cohortwatch.monitor.inputs import Input
+from cohortwatch.monitor.words import MISSING, STANDARD, fold
+from cohortwatch_streams.onboarding.feeds import Feed
+
+# Words in a field's name that suggest a role, the strongest first.
+HINTS = {
+    "id": "id uuid guid key ref reference number no",
+    "time": "decided predicted scored decision prediction timestamp time ts at created date datetime on",
+    "label_time": "labelled labeled label resolved reviewed closed outcome updated",
+    "version": "version variant model inferenceservicename",
+    "score": "score probability proba prob probabilities confidence risk predictions outputs p",
+    "prediction": "prediction predicted pred flagged flag decision output yhat",
+    "label": "label truth actual target outcome true genuine y class result",
+    "cohort": "region country sex gender race ethnicity age segment group language locale channel device",
+}
+MOST_VALUES = 30
+_TYPE = "$message.type"
+_DATE_LIKE = re.compile(r"\d{1,4}[/. -](?:\d\d?|[a-z]{3})[/. -]\d{2,4}\b", re.IGNORECASE)
+
+
+class Profile:
+    """One field of a sample."""
+
+    def __init__(self, path: str, column: pa.Array, source: Input, now: int) -> None:
+        self.path, self.column = path, plain(column)
+        self._source, self._now = source, now
+        words, indices = distinct(self.column)
+        counted = zip(words, np.bincount(indices).tolist(), strict=True)
+        self.counts = Counter({word.strip(): count for word, count in counted if word.strip()})
+        self.filled = self.counts.total()
+
+    def hint(self, role: str) -> float:
+        """From 0 to 1: how strongly the name suggests the role."""
+        words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", "_", self.path).lower())
+        hints = HINTS[role].split()
+        return max((1 - hints.index(word) / len(hints) for word in words if word in hints), default=0)
+
+    @cached_property
+    def spellings(self) -> dict[str, str]:
+        """The commonest spelling of each value, by its folded form, the commonest value first."""
+        found: dict[str, str] = {}
+        for word, _ in self.counts.most_common():
+            found.setdefault(fold(word), word)
+        return found
+
+    @cached_property
+    def classes(self) -> dict[str, str]:
+        return {word: spelling for word, spelling in self.spellings.items() if word not in MISSING}
+
+    @property
+    def few(self) -> bool:
+        return len(self.counts) <= 4 * MOST_VALUES and 0 < len(self.spellings) <= MOST_VALUES
+
+    @property
+    def yes_or_no(self) -> bool:
+        return self.few and self._share(lambda word: word in STANDARD or word in MISSING) >= 0.95
+
+    @cached_property
+    def numbers(self) -> NDArray[np.float64] | None:
+        """Its values, if nearly all are numbers."""
+        values = np.array([_number(word) for word in self.counts]).repeat(list(self.counts.values()))
+        values = values[np.isfinite(values)]
+        return values if len(values) and len(values) >= 0.9 * self.filled else None
+
+    @property
+    def fractional(self) -> bool:
+        return self.numbers is not None and bool((self.numbers % 1).any())
+
+    @cached_property
+    def is_time(self) -> bool:
+        if not self.filled:
+            return False
+        if _DATE_LIKE.match(next(iter(self.counts))):
+            return True
+        times = instants(self.column, self._source)
+        plausible = ((times > EARLIEST * 30) & (times < self._now * 1.01)).sum() >= 0.9 * self.filled
+        # A large number may as well be an id.
+        return bool(plausible and (self.numbers is None or self.hint("time") or self.hint("label_time")))
+
+    def _share(self, holds: Callable[[str], bool]) -> float:
+        return sum(count for word, count in self.counts.items() if holds(fold(word))) / self.filled
+
+
+def _number(word: str) -> float:
+    try:
+        return float(word.replace(",", "."))
+    except ValueError:
+        return np.nan
+
+
+class Fields:
+    """The fields of one side, inside whatever wraps them."""
+
+    def __init__(self, feed: Feed, now: int) -> None:
+        self.feed = feed
+        source = Input(format="registry" if feed.format == "registry" else "json")
+        self.columns = feed.columns(source)
+        for find in (_envelope, _each):
+            if (found := find(source, list(self.columns))) != source:
+                source, self.columns = found, feed.columns(found)
+        if source.envelope == "cloudevents" and _TYPE in self.columns:
+            source = self._keep_one_type(source)
+        self.source = source
+        self.profiles = {path: Profile(path, column, source, now) for path, column in self.columns.items()}
+        self.taken: set[str] = set()
+
+    def _keep_one_type(self, source: Input) -> Input:
+        """A request and its response share an id, and only one of them is the prediction."""
+        types = texts(self.columns[_TYPE])
+        counts = Counter(filter(None, types.to_pylist()))
+        if len(counts) < 2:
+            return source
+        likely = max(counts, key=lambda word: ("response" in word.lower(), counts[word]))
+        self.columns = {path: column.filter(pc.equal(types, likely)) for path, column in self.columns.items()}
+        return replace(source, where={_TYPE: likely})
+
+    def free(self) -> list[Profile]:
+        return [
+            profile for path, profile in self.profiles.items() if path not in self.taken and profile.filled
+        ]
+
+    def ranked(self, merit: Callable[[Profile], float]) -> list[Profile]:
+        """The free fields with any merit, best first. The event's own beat their like in the wrapping."""
+        merits = {one.path: merit(one) * (0.7 if one.path.startswith("$") else 1) for one in self.free()}
+        return [
+            self.profiles[path] for path in sorted(merits, key=lambda path: -merits[path]) if merits[path] > 0
+        ]
+
+
+def _envelope(source: Input, paths: list[str]) -> Input:
+    if {"specversion", "$header.ce_specversion"} & {*paths}:
+        return replace(source, envelope="cloudevents")
+    inner = {path.removeprefix("payload.") for path in paths}
+    if "op" in inner and any(path.startswith("after.") for path in inner):
+        return replace(source, envelope="debezium")
+    return source
+
+
+def _each(source: Input, paths: Iterable[str]) -> Input:
+    """A list holds cases if its items have both an id and an outcome."""
+    items: dict[str, str] = {}
+    for path in paths:
+        if not path.startswith("$") and (found := re.fullmatch(r"(?:(.+?)\.)??0\.(.+)", path)):
+            each = found[1] or "$message"
+            items[each] = f"{items.get(each, '')} {found[2]}"
+    for each, names in items.items():
+        words = Profile(names, pa.nulls(0), source, 0)
+        if each == "$message" or (
+            words.hint("id") and any(map(words.hint, ("score", "prediction", "label")))
+        ):
+            return replace(source, each=each)
+    return source

@@ -1,0 +1,282 @@
+"""Which field plays which role in a monitor. What the user has said is never second-guessed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cohortwatch.errors import BadInput
+from cohortwatch.monitor.shape import nearest
+from cohortwatch.monitor.words import NO, STANDARD, YES, fold
+from cohortwatch_streams.files.sketch import cohort_values
+from cohortwatch_streams.onboarding.fields import Fields, Profile
+
+
+@dataclass(frozen=True)
+class Told:
+    """The options of `init`."""
+
+    id: str | None = None
+    label_id: str | None = None
+    time: str | None = None
+    label_time: str | None = None
+    time_format: str | None = None
+    version: str | None = None
+    score: str | None = None
+    threshold: float | None = None
+    prediction: str | None = None
+    label: str | None = None
+    positive: list[str] = field(default_factory=list)
+    by: list[str] = field(default_factory=list)
+    maturity: str | None = None
+    name: str | None = None
+
+
+class Entry(NamedTuple):
+    """One line of a monitor file."""
+
+    value: Any
+    comment: str = ""
+    active: bool = True
+
+
+Section = dict[str, Entry]
+_SUGGESTED_COHORTS = 12
+
+
+class Guesses:
+    """Fills `top`, `predictions`, `labels` and `cohorts`. One table is both sides at once."""
+
+    def __init__(self, decided: Fields, labelled: Fields, told: Told) -> None:
+        self._decided, self._labelled, self._told = decided, labelled, told
+        self.top: Section = {}
+        self.predictions, self.labels = _wrapping(decided), _wrapping(labelled)
+        self.cohorts: Section = {}
+        self.versions: list[str] = []
+        decided.taken |= {
+            *filter(None, (told.id, told.time, told.version, told.score, told.prediction)),
+            *told.by,
+        }
+        labelled.taken |= {*filter(None, (told.label_id, told.label_time, told.label))}
+        self._ids()
+        self._times()
+        self._version()
+        self._outcome()
+        self._cohorts()
+
+    def _pick(
+        self,
+        fields: Fields,
+        key: str,
+        told: str | None,
+        merit: Callable[[Profile], float],
+        *,
+        labels: bool = False,
+    ) -> Profile | None:
+        found = [_named(fields, told)] if told else fields.ranked(merit)
+        if not found:
+            return None
+        fields.taken.add(found[0].path)
+        others = ", ".join(one.path for one in found[1:4] if one.path not in ("$timestamp", "$key"))
+        (self.labels if labels else self.predictions)[key] = Entry(
+            found[0].path, others and f"CHECK: or {others}"
+        )
+        return found[0]
+
+    def _ids(self) -> None:
+        def merit(one: Profile) -> float:
+            unique = len(one.counts) / one.filled
+            varied = unique >= 0.1 if one.hint("id") else unique >= 0.5 and not one.is_time
+            return bool(varied and not one.fractional) * (0.01 + one.hint("id")) * unique
+
+        told, decided, labelled = self._told, self._decided, self._labelled
+        if decided is labelled:
+            self._pick(decided, "id", told.id, lambda one: merit(one) * bool(one.hint("id")))
+            return
+        label_id = told.label_id or (told.id if told.id in labelled.profiles else None)
+        left = [_named(decided, told.id)] if told.id else decided.ranked(merit)[:8]
+        right = [_named(labelled, label_id)] if label_id else labelled.ranked(merit)[:8]
+        if not (left and right):
+            raise BadInput("no field looks like an id on both sides; name them with --id and --label-id")
+
+        def fit(pair: tuple[Profile, Profile]) -> float:
+            one, other = pair
+            shared = len(one.spellings.keys() & other.spellings.keys()) / len(other.spellings)
+            # Two tables' own serial numbers overlap too, so `case_id` on both sides beats a bare `id`.
+            named_alike = one.path == other.path and fold(one.path) not in ("id", "$key")
+            unwrapped = sum(not side.path.startswith("$") for side in pair)
+            return (shared + 0.02) * (0.2 + merit(one) + merit(other)) * (1 + named_alike + 0.1 * unwrapped)
+
+        one, other = max(((one, other) for one in left for other in right), key=fit)
+        self._pick(decided, "id", one.path, merit)
+        self._pick(labelled, "id", other.path, merit, labels=True)
+
+    def _times(self) -> None:
+        def merit(role: str) -> Callable[[Profile], float]:
+            return lambda one: one.is_time * (0.1 if one.path == "$timestamp" else 0.2 + one.hint(role))
+
+        decided, labelled, told = self._decided, self._labelled, self._told
+        of_decision = merit("time")
+        if not self._pick(
+            decided, "time", told.time, lambda one: of_decision(one) / (1 + 9 * one.hint("label_time"))
+        ):
+            return
+        of_label = merit("label_time")
+        shared = decided is labelled
+        self._pick(
+            labelled,
+            "time",
+            told.label_time,
+            lambda one: of_label(one) * (one.hint("label_time") if shared else 1),
+            labels=True,
+        )
+        if "time" not in self.labels and labelled.feed.topic:
+            self.labels["time"] = Entry("$timestamp")
+
+    def _version(self) -> None:
+        def merit(one: Profile) -> float:
+            return one.few * one.hint("version") * (not one.fractional or one.hint("score") == 0)
+
+        if found := self._pick(self._decided, "version", self._told.version, merit):
+            self.versions = [word for word, _ in found.counts.most_common(2)]
+        else:
+            self.predictions["version"] = Entry("FIELD", "keeps each model version's cases apart", False)
+
+    def _outcome(self) -> None:
+        decided, labelled, told = self._decided, self._labelled, self._told
+        shared = decided is labelled
+
+        def as_label(one: Profile) -> float:
+            if one.is_time or one.path.startswith("$") or not (one.few or one.numbers is not None):
+                return 0
+            if shared and (one.hint("prediction") or one.hint("score")):
+                return 0
+            return (
+                one.hint("label") * (2 if one.few else 1)
+                + 0.5 * one.yes_or_no
+                + 0.1 * (one.few and not shared)
+            )
+
+        label = self._pick(labelled, "label", told.label, as_label, labels=True)
+        if label is None:
+            raise BadInput(
+                f"no field looks like the label; name it with --label: {', '.join(labelled.profiles)}"
+            )
+        numeric = not label.yes_or_no and label.numbers is not None and (label.fractional or not label.few)
+
+        def as_prediction(one: Profile) -> float:
+            alike = (
+                one.few
+                and not one.yes_or_no
+                and one.classes.keys() <= label.classes.keys()
+                and len(one.classes) > 1
+            )
+            if numeric:
+                return (one.numbers is not None) * (one.hint("prediction") + one.hint("score"))
+            return alike + one.hint("prediction") * (one.few and not one.fractional)
+
+        def as_score(one: Profile) -> float:
+            unit = (
+                one.fractional
+                and one.numbers is not None
+                and 0 <= one.numbers.min() <= one.numbers.max() <= 1
+            )
+            return (one.numbers is not None) * one.hint("score") + 0.3 * unit
+
+        by_score = told.score or (told.threshold is not None and not told.prediction)
+        prediction = None if by_score else self._pick(decided, "prediction", told.prediction, as_prediction)
+        if prediction is None:
+            # One probability for each class: to take either would be to guess which class is positive.
+            best = decided.ranked(as_score)[:2]
+            if not told.score and len(best) == 2 and as_score(best[0]) == as_score(best[1]):
+                raise BadInput(f"the score may be {best[0].path!r} or {best[1].path!r}; name it with --score")
+            if not self._pick(decided, "score", told.score, as_score):
+                raise BadInput(
+                    "no field looks like the model's output; name it with --score or --prediction: "
+                    + ", ".join(decided.profiles)
+                )
+            if not numeric:
+                doubt = "CHECK: use the threshold that production uses; " if told.threshold is None else ""
+                threshold = 0.5 if told.threshold is None else told.threshold
+                self.predictions["threshold"] = Entry(threshold, f"{doubt}positive when score >= threshold")
+
+        if numeric and label.numbers is not None:
+            cap = float(f"{np.ptp(label.numbers) or 1:.2g}")
+            self.top["error_cap"] = Entry(
+                cap, "CHECK: a larger error counts as this; it is the labels' range"
+            )
+        elif prediction and len(label.classes) > 2 and not (told.positive or label.yes_or_no):
+            self.top["classes"] = Entry(sorted((prediction.classes | label.classes).values()))
+        else:
+            self._words(label, prediction)
+
+    def _words(self, label: Profile, prediction: Profile | None) -> None:
+        """Which class is positive comes from the user or from yes-or-no spellings, never from frequencies."""
+        positive = {fold(word): word for word in self._told.positive}
+        seen = label.classes | (prediction.classes if prediction else {})
+        for word, spelling in positive.items():
+            if word not in seen and word not in STANDARD:
+                raise BadInput(
+                    f"--positive {spelling!r} is not in the sample; {nearest(spelling, seen.values())}"
+                )
+        for spellings in (YES, NO):
+            if positive.keys() & spellings:
+                positive |= {word: seen[word] for word in spellings & seen.keys()}
+        for one, section in ((label, self.labels), (prediction, self.predictions)):
+            if one is None:
+                continue
+            named = [positive[word] for word in positive if word in one.classes]
+            if one.yes_or_no and not positive.keys() & NO:
+                section["positive"] = Entry(
+                    1, "1, true and yes are positive; name both classes to change that", False
+                )
+                continue
+            rest = [spelling for word, spelling in one.classes.items() if word not in positive]
+            if not (named and rest):
+                values = ", ".join(map(repr, list(one.classes.values())[:10]))
+                raise BadInput(f"{one.path} holds {values}; say which of them is positive with --positive")
+            section["positive"] = Entry(named)
+            section["negative"] = Entry(rest, "any other word is rejected")
+
+    def _cohorts(self) -> None:
+        def merit(one: Profile) -> float:
+            usable = len(one.counts) > 1 and (one.few or one.numbers is not None) and not one.is_time
+            outcome = any(map(one.hint, ("score", "prediction", "label", "id"))) or one.path == "$timestamp"
+            return usable * (one.hint("cohort") + 0.01 * (not outcome) * (1 + one.few))
+
+        fields, by = self._decided, self._told.by
+        found = [_named(fields, path) for path in by] + fields.ranked(merit)[:_SUGGESTED_COHORTS]
+        chosen = (
+            by or [one.path for one in found if one.hint("cohort")] or [o.path for o in found if o.few][:3]
+        )
+        for one in found:
+            short = one.path.rpartition(".")[2]
+            name = one.path if short in self.cohorts or short.isdecimal() else short
+            dimension: dict[str, Any] = {} if name == one.path else {"field": one.path}
+            comment = ""
+            if one.numbers is not None and (one.fractional or len(one.counts) > 12):
+                quartiles = np.quantile(one.numbers, [0.25, 0.5, 0.75], method="lower")
+                dimension["edges"], comment = (
+                    sorted({float(f"{q:.3g}") for q in quartiles}),
+                    "the sample's quartiles",
+                )
+            else:
+                dimension["values"] = cohort_values(one.counts)
+            self.cohorts[name] = Entry(dimension, comment, one.path in chosen)
+
+
+def _named(fields: Fields, path: str) -> Profile:
+    if path not in fields.profiles:
+        raise BadInput(f"{fields.feed.name} has no field {path!r}; {nearest(path, fields.profiles)}")
+    return fields.profiles[path]
+
+
+def _wrapping(fields: Fields) -> Section:
+    source = fields.source
+    section = {"topic": Entry(fields.feed.topic or "TOPIC", "for `worker`", bool(fields.feed.topic))}
+    section |= {"format": Entry(source.format)} if source.format != "json" else {}
+    section |= {key: Entry(value) for key in ("envelope", "each") if (value := getattr(source, key))}
+    if source.where:
+        section["where"] = Entry(source.where, "CHECK: the sample holds other types too")
+    return section
