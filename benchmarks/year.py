@@ -66,7 +66,7 @@ def main():
             mapped = Mapped(facts, rows, [], NO_ROWS, NO_ROWS, {version_code(version): version})
             end = offsets[side] * PLACES_PER_RECORD
             parcels = [
-                *router.route(mapped, [Span(0, start, offsets[side], start + rows, facts.time)], 1),
+                *router.route(mapped, [Span(0, start, offsets[side], start + rows)], 1),
                 *router.broadcast([Stretch(0, end, end, read_until=now)], 1),
             ]
             shard.receive((parcel for _, parcel in parcels), shard.cursor + len(parcels))

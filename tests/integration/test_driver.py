@@ -37,7 +37,7 @@ def test_fetches_start_at_the_cursor_and_leave_out_aborted_records(kafka):
                 while cursor < 16:
                     for each in await fetch(consumer, {TP(topic, 0): cursor}, 1):
                         assert each.start == cursor
-                        values += [record.value.decode() for record in each.records]
+                        values += [record.value.decode() for record in each.records()]
                         cursor = each.end
                 yield values
 
@@ -62,7 +62,9 @@ def test_a_delivery_that_faust_drops_comes_again(kafka, monkeypatch):
             async for delivery in stream:
                 deliveries.append(delivery)
                 if len(deliveries) > 2:
-                    values = [record.value for each in app.consumer.take(delivery) for record in each.records]
+                    values = [
+                        record.value for each in app.consumer.take(delivery) for record in each.records()
+                    ]
                     app.consumer.advance(delivery)
                     handled.put_nowait(values)
 

@@ -53,11 +53,13 @@ class Facts:
         return len(self.key)
 
     def __getitem__(self, rows: Rows | NDArray[np.bool_] | slice) -> Self:
-        if isinstance(rows, np.ndarray) and rows.dtype == np.bool_:
+        if isinstance(rows, slice):
+            return type(self)(*(column[rows] for column in self.columns))
+        if rows.dtype == np.bool_:
             if rows.all():
                 return self
             rows = np.flatnonzero(rows)
-        return type(self)(*(column[rows] for column in self.columns))
+        return type(self)(*(column.take(rows) for column in self.columns))
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,7 +25,9 @@ class Stretch(Struct, array_like=True):
     versions: dict[int, tuple[str, float | None]] = {}  # the name and threshold behind each code
     read_until: int | None = None  # all that the partition held at this time lies before `end`
     deleted: bool = False  # Kafka no longer had these records
-    stamps: list[tuple[int, int]] = []  # the place and Kafka timestamp of the first record and of the newest
+    stamps: list[
+        tuple[int, int]
+    ] = []  # places with their Kafka timestamps, the newest of the fetch among them
 
 
 class Parcel(Struct, array_like=True, tag=True):

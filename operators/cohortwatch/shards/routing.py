@@ -26,11 +26,10 @@ class Span(NamedTuple):
     start: int
     end: int
     offsets: Ints
-    timestamps: Ints
+    stamps: Sequence[tuple[int, int]] = ()  # see `Stretch.stamps`; by offset here
 
     def stretch(self) -> Stretch:
-        telling = (0, int(self.timestamps.argmax())) if len(self.offsets) else ()
-        stamps = [(int(self.offsets[row]) * PLACES_PER_RECORD, int(self.timestamps[row])) for row in telling]
+        stamps = [(offset * PLACES_PER_RECORD, stamp) for offset, stamp in self.stamps]
         return Stretch(
             self.partition, self.start * PLACES_PER_RECORD, self.end * PLACES_PER_RECORD, stamps=stamps
         )

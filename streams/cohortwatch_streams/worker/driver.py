@@ -80,10 +80,10 @@ class Consumer(stock.Consumer):
     def take(self, delivery: Delivery) -> list[Fetch]:
         """The fetches that start at their cursor. Others were overtaken by a rebalance."""
         delivery.taken = True
-        return [each for each in delivery.fetches if self.cursors.get(each.partition) == each.start]
+        return [each for each in delivery.fetches if self.cursors.get(each.tp) == each.start]
 
     def advance(self, delivery: Delivery) -> None:
-        self.cursors.update({each.partition: each.end for each in self.take(delivery)})
+        self.cursors.update({each.tp: each.end for each in self.take(delivery)})
         delivery.fetches = []
         delivery.handled.set()
 
@@ -96,17 +96,17 @@ class Consumer(stock.Consumer):
         fetches = await self._in_thread(fetch, self._client, cursors, POLL_SECONDS)
         deliveries: dict[object, Delivery] = defaultdict(lambda: Delivery([]))
         for each in fetches:
-            if not self._is_changelog_tp(each.partition):
-                deliveries[each.partition.topic].fetches.append(each)
+            if not self._is_changelog_tp(each.tp):
+                deliveries[each.tp.topic].fetches.append(each)
             elif each.deleted:
                 self.advance(Delivery([each]))
             elif each.end > each.start:
                 # Recovery follows its progress by the partition and offset of each event.
-                deliveries[each.partition].fetches.append(each)
+                deliveries[each.tp].fetches.append(each)
         for delivery in deliveries.values():
             if changed.is_set():
                 return
-            tp, last = delivery.fetches[0].partition, delivery.fetches[0].end - 1
+            tp, last = delivery.fetches[0].tp, delivery.fetches[0].end - 1
             self._read_offset.pop(tp, None)
             generation = self.app.consumer_generation_id
             yield (

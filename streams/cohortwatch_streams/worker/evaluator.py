@@ -51,11 +51,11 @@ class Evaluator:
         await self._table.open(0, Alerts)
 
     async def consume(self, fetches: list[Fetch]) -> None:
-        for _, start, end, records, _ in fetches:
-            if self._collector and start == self._cursor:
-                for record in records:
+        for fetch in fetches:
+            if self._collector and fetch.start == self._cursor:
+                for record in fetch.records():
                     self._collector.receive(record.value)
-                self._cursor, self._changed = end, True
+                self._cursor, self._changed = fetch.end, True
 
     async def run(self, term: Term) -> None:
         collector, asked_at, pause = self._collector, -ASK_AGAIN_SECONDS, 0.0

@@ -5,25 +5,77 @@ for each record, which costs as much as all the rest of intake.
 """
 
 import asyncio
-from collections.abc import Mapping
+import struct
+from collections.abc import Iterator, Mapping
+from itertools import chain, dropwhile
 from typing import Any, NamedTuple
 
+import aiokafka.conn
+import aiokafka.consumer.fetcher
+import google_crc32c
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.consumer.fetcher import FetchResult
-from aiokafka.errors import CorruptRecordException, KafkaError, OffsetOutOfRangeError
+from aiokafka.errors import KafkaError, OffsetOutOfRangeError
+from aiokafka.record.default_records import DefaultRecordBatch
+from aiokafka.record.memory_records import MemoryRecords
 from faust.types import TP
 
 from cohortwatch.errors import Failure
 
 
-class Fetch(NamedTuple):
-    """All the committed records of a partition from offset `start` to before `end`."""
+# The start of a record batch: its first offset, its length after these two, an epoch, its format and checksum.
+_HEADER = struct.Struct(">qiibI")
+_FORMAT = 2
 
-    partition: TP
+
+class Fetch(NamedTuple):
+    """All that is committed in a partition from offset `start` to before `end`. It can be read once."""
+
+    tp: TP
     start: int
     end: int
-    records: list[Any]
-    deleted: bool = False  # Kafka no longer has them
+    batches: list[DefaultRecordBatch]
+    deleted: bool = False  # Kafka no longer has it
+
+    def records(self) -> Iterator[Any]:
+        """Made as they are asked for, so that no more exist at once than the reader takes."""
+        records = chain.from_iterable(self.batches)
+        if self.batches and self.batches[0].base_offset < self.start:
+            return dropwhile(lambda record: record.offset < self.start, records)
+        return records
+
+
+class _Response:
+    """aiokafka's `MemoryRecords`, which hides its bytes, and a way to check them ten times faster."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data, stock = memoryview(data), MemoryRecords(data)
+        self.has_next, self.next_batch, self.size_in_bytes = (
+            stock.has_next,
+            stock.next_batch,
+            stock.size_in_bytes,
+        )
+
+    def batches(self, topic: str) -> Iterator[DefaultRecordBatch]:
+        data, at = self._data, 0
+        while at + _HEADER.size <= len(data):
+            _, length, _, form, checksum = _HEADER.unpack_from(data, at)
+            end = at + 12 + length
+            if end > len(data):  # the broker cuts the last batch where the fetch is full
+                return
+            if form != _FORMAT:
+                raise Failure(
+                    f"{topic} holds records in a format from before Kafka 0.11, which is not supported"
+                )
+            if google_crc32c.value(data[at + _HEADER.size : end]) != checksum:
+                raise Failure(f"a batch of {topic} fails its checksum")
+            yield DefaultRecordBatch(data[at:end])
+            at = end
+
+
+aiokafka.consumer.fetcher.MemoryRecords = _Response
+# At its default of 64 KiB, a connection pauses and resumes its socket at every read of a large response.
+aiokafka.conn.READER_LIMIT = 32 << 20
 
 
 async def fetch(consumer: AIOKafkaConsumer, cursors: Mapping[TP, int], timeout: float) -> list[Fetch]:
@@ -61,31 +113,29 @@ async def fetch(consumer: AIOKafkaConsumer, cursors: Mapping[TP, int], timeout: 
                 out_of_range.append(tp)
                 continue
             if result._partition_records.next_fetch_offset == cursor:
-                records, end = _committed_records(result._partition_records)
-                fetches.append(Fetch(TP(*tp), cursor, end, records))
+                batches, end = _committed(result._partition_records)
+                fetches.append(Fetch(TP(*tp), cursor, end, batches))
                 cursor = end
             fetcher.seek_to(tp, cursor)
     return fetches + [gap for tp in out_of_range if (gap := await _deleted(consumer, tp, wanted[tp]))]
 
 
-def _committed_records(response: Any) -> tuple[list[Any], int]:
-    """The records of a response without those of aborted transactions, and the offset after it."""
+def _committed(response: Any) -> tuple[list[DefaultRecordBatch], int]:
+    """The batches of a response without those of aborted transactions, and the offset after it."""
     response._records_iterator = None  # a reference cycle, which would keep the whole response alive
-    records: list[Any] = []
-    start = end = response.next_fetch_offset
-    while (batch := response._records.next_batch()) is not None:
-        if not batch.validate_crc():
-            raise CorruptRecordException(f"a batch of {response._tp.topic} fails its checksum")
-        end = max(end, batch.next_offset)
+    batches, end = [], response.next_fetch_offset
+    for batch in response._records.batches(response._tp.topic):
+        if batch.next_offset <= end:
+            continue
+        end = batch.next_offset
         if batch.is_transactional:
             response._consume_aborted_up_to(batch.base_offset)
             if batch.is_control_batch:
                 response._aborted_producers.discard(batch.producer_id)
+            if batch.is_control_batch or batch.producer_id in response._aborted_producers:
                 continue
-            if batch.producer_id in response._aborted_producers:
-                continue
-        records += batch if batch.base_offset >= start else [r for r in batch if r.offset >= start]
-    return records, end
+        batches.append(batch)
+    return batches, end
 
 
 async def _deleted(consumer: AIOKafkaConsumer, tp: TopicPartition, cursor: int) -> Fetch | None:

@@ -5,6 +5,7 @@ import logging
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from itertools import islice
 from operator import attrgetter
 from typing import Any
 
@@ -14,6 +15,7 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 from faust.types import TP
 
+from cohortwatch.counts.ledger import Ints
 from cohortwatch.instants import MINUTE
 from cohortwatch.mapping.mapped import Mapped
 from cohortwatch.monitor.inputs import Side
@@ -30,10 +32,9 @@ log = logging.getLogger(__name__)
 IDLE_SECONDS = 5.0
 REGISTRY_RETRY_SECONDS = 2.0
 # Bounds the memory of decoding, whatever the number of partitions and however well they compress.
-_BATCH_RECORDS = 20_000
+_BATCH_RECORDS = 40_000
 _MOST_SIGHTINGS = 600
 _SIDES: tuple[Side, ...] = ("predictions", "labels")
-_offset = attrgetter("offset")
 
 
 def now() -> int:
@@ -60,9 +61,7 @@ class Intake:
 
     async def consume(self, fetches: list[Fetch]) -> None:
         self._last_read = time.monotonic()
-        if gone := [
-            _empty(each.partition, each.start, each.end, deleted=True) for each in fetches if each.deleted
-        ]:
+        if gone := [_empty(each.tp, each.start, each.end, deleted=True) for each in fetches if each.deleted]:
             await self._tell_shards(gone)
         for spans, records in _batches([each for each in fetches if not each.deleted]):
             outgoing: list[Outgoing] = []
@@ -152,25 +151,34 @@ def _empty(tp: TP, start: int, end: int, *, deleted: bool = False) -> Stretch:
 
 
 def _batches(fetches: list[Fetch]) -> Iterator[tuple[list[Span], list[Any]]]:
+    """The records of all fetches, at most _BATCH_RECORDS at a time. The list is emptied after each turn."""
     spans: list[Span] = []
     batch: list[Any] = []
-    for (_, partition), start, end, records, _ in fetches:
-        for first in range(0, max(len(records), 1), _BATCH_RECORDS):
-            some, beyond = records[first : first + _BATCH_RECORDS], first + _BATCH_RECORDS
-            until = records[beyond].offset if beyond < len(records) else end
-            if len(batch) + len(some) > _BATCH_RECORDS:
+    for fetch in fetches:
+        records, start, stamps = fetch.records(), fetch.start, _stamps(fetch)
+        while start < fetch.end:
+            before = len(batch)
+            batch += islice(records, _BATCH_RECORDS - before)
+            full = len(batch) == _BATCH_RECORDS
+            end = batch[-1].offset + 1 if full else fetch.end
+            spans.append(Span(fetch.tp.partition, start, end, _offsets(batch, before), stamps))
+            start = end
+            if full:
                 yield spans, batch
-                spans, batch = [], []
-            spans.append(
-                Span(partition, start, until, _offsets(some), np.array([r.timestamp for r in some], np.int64))
-            )
-            batch += some
-            start = until
+                spans = []
+                batch.clear()
     if spans:
         yield spans, batch
 
 
-def _offsets(records: list[Any]) -> np.ndarray[Any, np.dtype[np.int64]]:
-    if records and records[-1].offset - records[0].offset == len(records) - 1:
-        return np.arange(records[0].offset, records[-1].offset + 1)
-    return np.fromiter(map(_offset, records), np.int64, len(records))
+def _stamps(fetch: Fetch) -> list[tuple[int, int]]:
+    if not fetch.batches:
+        return []
+    telling = (fetch.batches[0], max(fetch.batches, key=attrgetter("max_timestamp")))
+    return [(max(batch.base_offset, fetch.start), batch.max_timestamp) for batch in telling]
+
+
+def _offsets(records: list[Any], first: int) -> Ints:
+    if len(records) > first and records[-1].offset - records[first].offset == len(records) - first - 1:
+        return np.arange(records[first].offset, records[-1].offset + 1)
+    return np.array([record.offset for record in records[first:]], np.int64)

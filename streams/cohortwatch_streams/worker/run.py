@@ -1,7 +1,6 @@
 """A worker from start to stop: checks, the HTTP server, and a pipeline for each monitor."""
 
 import asyncio
-import gc
 import logging
 from collections import Counter
 from collections.abc import Sequence
@@ -19,6 +18,7 @@ from cohortwatch_streams.connections.registry import open_registry
 from cohortwatch_streams.serve.board import Board
 from cohortwatch_streams.serve.server import serve
 from cohortwatch_streams.serve.vitals import Vitals
+from cohortwatch_streams.worker.memory import keep_memory_tidy
 from cohortwatch_streams.worker.pipeline import Pipeline
 from cohortwatch_streams.worker.startup import Cluster, input_topics, prepare
 
@@ -59,7 +59,6 @@ async def run_worker(
             await probe(broker)
             await asyncio.gather(*(prepare(monitor, cluster) for monitor in monitors))
             pipelines = [Pipeline(m, cluster, board, vitals[m.name], registry, data_dir) for m in monitors]
-            _spare_the_collector()
             log.info("Watching %s; reports are at http://%s:%d/", ", ".join(vitals), host, port)
             await _run(pipelines)
         except (KafkaError, ProducerSendError) as error:
@@ -68,14 +67,8 @@ async def run_worker(
 
 async def _run(pipelines: list[Pipeline]) -> None:
     try:
-        await asyncio.gather(*(pipeline.run() for pipeline in pipelines))
+        await asyncio.gather(keep_memory_tidy(), *(pipeline.run() for pipeline in pipelines))
     finally:
         stopping = [asyncio.create_task(pipeline.stop()) for pipeline in pipelines]
         with suppress(asyncio.CancelledError):
             await asyncio.wait(stopping, timeout=STOP_SECONDS)
-
-
-def _spare_the_collector() -> None:
-    """A batch is tens of thousands of short-lived objects, none of them in a cycle."""
-    gc.freeze()
-    gc.set_threshold(200_000, 10, 10)

@@ -29,10 +29,10 @@ class Shards:
 
     async def consume(self, fetches: list[Fetch]) -> None:
         async with self._busy:
-            for (_, number), start, end, records, _ in fetches:
-                shard = self._table.states.get(number)
-                if shard and shard.cursor == start:
-                    shard.receive((record.value for record in records), end)
+            for fetch in fetches:
+                shard = self._table.states.get(fetch.tp.partition)
+                if shard and shard.cursor == fetch.start:
+                    shard.receive((record.value for record in fetch.records()), fetch.end)
 
     async def run(self, term: Term) -> None:
         vitals, shards = self._setting.vitals, self._table.states

@@ -51,11 +51,10 @@ class JournalStore(memory.Store):  # type: ignore[type-arg]
     def apply_changelog_batch(self, batch: Iterable[Any], *codecs: Any, **named: Any) -> None:
         for event in batch:
             assert isinstance(event.value, Delivery)
-            for (_, partition), _, end, records, _ in self.app.consumer.take(event.value):
-                journal = self.logs[partition]
-                journal.end = end
-                journal.shared = partition in self.data
-                for record in records:
+            for fetch in self.app.consumer.take(event.value):
+                journal = self.logs[fetch.tp.partition]
+                journal.end, journal.shared = fetch.end, fetch.tp.partition in self.data
+                for record in fetch.records():
                     if record.value is None:
                         journal.records.pop(record.key, None)
                     else:

@@ -89,11 +89,7 @@ def test_one_record_with_more_cases_than_a_parcel_holds_counts_once():
     mapped = as_mapped(MONITOR, [case(str(number)) for number in range(60_000)])[0]
     refusals = [Refusal(0, "score", "is not a number")] * 3
     mapped = Mapped(mapped.facts, mapped.rows * 0, refusals, np.array([0]), mapped.empty, mapped.versions)
-    parcels = list(
-        Router(topology.monitor, "predictions").route(
-            mapped, [Span(0, 0, 1, np.array([0]), np.array([0]))], 2
-        )
-    )
+    parcels = list(Router(topology.monitor, "predictions").route(mapped, [Span(0, 0, 1, np.array([0]))], 2))
     assert len(parcels) > 2
     topology.send([*parcels[:2], *parcels])
     assert topology.counted().intake == {"predictions": 60_000, "rejected": 3, "filtered": 1}

@@ -79,7 +79,11 @@ class Topology:
         log += events
         mapped = as_mapped(self.monitor, **{side: log[start:]})[SIDES.index(side)]
         span = Span(
-            partition, start, len(log), np.arange(start, len(log)), np.array([e.time for e in log[start:]])
+            partition,
+            start,
+            len(log),
+            np.arange(start, len(log)),
+            [(o, e.time) for o, e in enumerate(log)][start:],
         )
         self.send(Router(self.monitor, side).route(mapped, [span], len(self.inputs[side])))
 
