@@ -108,13 +108,10 @@ class Consumer(stock.Consumer):
                 return
             tp, last = delivery.fetches[0].tp, delivery.fetches[0].end - 1
             self._read_offset.pop(tp, None)
-            generation = self.app.consumer_generation_id
-            yield (
-                tp,
-                ConsumerMessage(
-                    *tp, last, 0.0, 0, None, None, delivery, None, tp=tp, generation_id=generation
-                ),
-            )  # type: ignore[arg-type]
+            value: Any = delivery
+            message = ConsumerMessage(*tp, last, 0.0, 0, None, None, value, None, tp=tp)
+            message.generation_id = self.app.consumer_generation_id
+            yield tp, message
         for delivery in deliveries.values():
             while not delivery.handled.is_set() and not changed.is_set() and not self.should_stop:
                 await self.wait_first(delivery.handled.wait(), changed.wait(), timeout=PATIENCE_SECONDS)
@@ -213,10 +210,22 @@ class App(faust.App):
         )
         self.client_options = client_options
         self.recovered = asyncio.Event()
+        self._assigned = False
+
+    async def _on_partitions_revoked(self, revoked: set[TP]) -> None:
+        self._assigned = False
+        self.recovered.clear()
+        await super()._on_partitions_revoked(revoked)
+
+    async def _on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        await super()._on_partitions_assigned(assigned, generation_id)
+        self._assigned = True
 
     def on_rebalance_end(self) -> None:
         super().on_rebalance_end()
-        self.recovered.set()
+        # Faust lets a recovery finish even when its partitions have been revoked meanwhile.
+        if self._assigned:
+            self.recovered.set()
 
     def _new_transport(self) -> Transport:
         return Transport(self.conf.broker_consumer, self)

@@ -22,8 +22,7 @@ from faust.types import TP
 
 from cohortwatch.errors import Failure
 
-
-# The start of a record batch: its first offset, its length after these two, an epoch, its format and checksum.
+# The start of a record batch: its first offset, its length from there on, an epoch, its format and checksum.
 _HEADER = struct.Struct(">qiibI")
 _FORMAT = 2
 

@@ -87,8 +87,10 @@ class Pipeline:
 
     async def _serve_terms(self) -> None:
         while await self._app.recovered.wait():
-            self._app.recovered.clear()
             async with self._in_term:
+                if not self._app.recovered.is_set():
+                    continue
+                self._app.recovered.clear()
                 self._term = term = Term(self._app.consumer.assignment())
                 for stage in self._stages:
                     if not term.over.is_set():

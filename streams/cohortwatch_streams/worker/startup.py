@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient
 
 from cohortwatch.errors import BadInput
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.shards import wire
 from cohortwatch.shards.definition import Definition, check_unchanged, settings_of
+from cohortwatch_streams.connections.kafka import open_admin
 from cohortwatch_streams.worker.topics import TopicKeeper, Topics
 
 
@@ -39,17 +39,13 @@ def input_topics(monitor: Monitor) -> list[str]:
 async def prepare(monitor: Monitor, cluster: Cluster) -> None:
     topics = Topics.of(monitor)
     if not cluster.embedded:
-        admin = AIOKafkaAdminClient(**cluster.client_options)
-        await admin.start()
-        try:
+        async with open_admin(cluster.client_options) as admin:
             keeper = TopicKeeper(admin, create=cluster.create_topics, replication=cluster.replication)
             await keeper.require_inputs(input_topics(monitor))
             # A changed shard count should be refused as a changed monitor, not as a misshapen topic.
             if topics.definition.name in await admin.list_topics():
                 await matches_stored(monitor, cluster)
             await keeper.provide(list(vars(topics).values()))
-        finally:
-            await admin.close()
     if not await matches_stored(monitor, cluster):
         async with AIOKafkaProducer(**cluster.client_options, enable_idempotence=True) as producer:
             record = wire.pack(Definition(settings=settings_of(monitor)))
