@@ -15,7 +15,7 @@ from pathlib import Path
 HOME = Path(__file__).parents[2] / ".services"
 DEBIAN = HOME / "debian"
 PACKAGES = {
-    "redis-server": "redis-server",
+    "redis-server": "redis-server redis-tools",
     "prometheus": "prometheus",
     "promtool": "prometheus",
     "prometheus-alertmanager": "prometheus-alertmanager",
@@ -56,28 +56,21 @@ def kafka_jars() -> Path:
 
 def tools() -> None:
     """Puts the programs that tests call by name in TOOL_PATH, unless they are on PATH already."""
-    for name in ("promtool", "amtool"):
-        program(name)
+    conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     with _installing():
-        if not any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))):
-            _apt_install("chromium")
+        if shutil.which("apt-get"):
+            for name in ("promtool", "amtool"):
+                if not _find(name):
+                    _unpack(PACKAGES[name])
+            if not any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))):
+                _apt_install("chromium")
         for name, package in CONDA_PACKAGES.items():
-            if shutil.which(name) or shutil.which(name, path=TOOL_PATH):
-                continue
-            if conda := next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None):
-                _run(
-                    conda,
-                    "create",
-                    "-qy",
-                    "-p",
-                    HOME / name,
-                    "--override-channels",
-                    "-c",
-                    "conda-forge",
-                    package,
-                )
-            else:
-                print(f"Tests that need {name} will be skipped: install it, or micromamba to fetch it.")
+            if conda and not _find(name):
+                channel = ["--override-channels", "-c", "conda-forge"]
+                _run(conda, "create", "-q", "-y", "-p", HOME / name, *channel, package)
+    for name in ("promtool", "amtool", *CONDA_PACKAGES):
+        if not _find(name):
+            print(f"{name} cannot be installed here; the tests of deploy/ need it on PATH.")
 
 
 def _apt_install(*packages: str) -> None:
@@ -95,7 +88,7 @@ def _apt_install(*packages: str) -> None:
 
 def _find(name: str) -> str:
     upstream = name.removeprefix("prometheus-")
-    return shutil.which(name) or shutil.which(upstream) or shutil.which(name, path=DEBIAN / "usr/bin") or ""
+    return shutil.which(name) or shutil.which(upstream) or shutil.which(name, path=TOOL_PATH) or ""
 
 
 def _unpack(package: str) -> None:
@@ -105,8 +98,9 @@ def _unpack(package: str) -> None:
     for folder in ("lists", "archives"):
         (state / folder / "partial").mkdir(parents=True, exist_ok=True)
     options = [f"-oDir::State::Lists={state / 'lists'}", f"-oDir::Cache={state}", "-oDebug::NoLocking=1"]
+    wanted = ["--reinstall", "--no-install-recommends", *package.split()]
     _run("apt-get", *options, "-qq", "update")
-    _run("apt-get", *options, "-qqy", "install", "-d", "--reinstall", "--no-install-recommends", package)
+    _run("apt-get", *options, "-qqy", "install", "--download-only", *wanted)
     for archive in (state / "archives").glob("*.deb"):
         _run("dpkg", "-x", archive, DEBIAN)
         archive.unlink()

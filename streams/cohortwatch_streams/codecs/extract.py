@@ -11,6 +11,7 @@ import pyarrow as pa
 from cohortwatch.mapping.batch import Batch
 from cohortwatch.mapping.facts import F, Rows
 from cohortwatch.mapping.mapped import Mapped, Refusal
+from cohortwatch.mapping.texts import Mask
 from cohortwatch.monitor.inputs import Input
 from cohortwatch_streams.codecs.columns import column_of
 from cohortwatch_streams.codecs.envelopes import ENVELOPES, Opened, Place
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
 
 # The `field` of a refusal that concerns a whole message.
 MESSAGE = "message"
+# Each bad item of a list becomes a record in the rejects topic, and can be as small as one byte.
+MOST_CASES = 100_000
+_TOO_MANY = f"holds more than {MOST_CASES:,} cases"
 
 
 @dataclass(frozen=True)
@@ -75,8 +79,14 @@ class Extractor:
         kept = np.ones(len(payloads), np.bool_)
         kept[[*faults, *ignored]] = False
 
-        cases, counts = self._cases(opened, metadata, kept)
-        ignored.update((kept & (counts == 0)).nonzero()[0].tolist())
+        if self._each:
+            cases, counts = self._listed_cases(opened, metadata, kept)
+            faults |= dict.fromkeys((counts > MOST_CASES).nonzero()[0].tolist(), _TOO_MANY)
+            ignored.update((kept & (counts == 0)).nonzero()[0].tolist())
+            counts[counts > MOST_CASES] = 0
+        else:
+            cases = opened.bodies if kept.all() else list(compress(opened.bodies, kept.tobytes()))
+            counts = kept.astype(np.intp)
         origins = np.arange(len(payloads)).repeat(counts)
         one_each = not (self._each or faults or ignored)
 
@@ -92,18 +102,14 @@ class Extractor:
         columns |= {name: values.take(origins) for name, values in opened.columns.items()}
         return Extracted(columns, origins, faults, sorted(ignored))
 
-    def _cases(
-        self, opened: Opened, metadata: Metadata, kept: np.ndarray[Any, Any]
-    ) -> tuple[list[Any], Rows]:
-        """All cases, and how many each message holds."""
-        counts = kept.astype(np.intp)
-        if not self._each:
-            return opened.bodies if kept.all() else list(compress(opened.bodies, kept.tobytes())), counts
+    def _listed_cases(self, opened: Opened, metadata: Metadata, kept: Mask) -> tuple[list[Any], Rows]:
+        """The cases of all messages within the limit, and how many each message holds."""
+        counts = np.zeros(len(kept), np.intp)
         # Anything but a list is one case, so that `where` or a missing id decides what becomes of it.
         found = compress(self._of_messages(self._each, opened, metadata), kept.tobytes())
         lists = [value if type(value) is list else [value] for value in found]
         counts[kept] = list(map(len, lists))
-        return list(chain.from_iterable(lists)), counts
+        return list(chain.from_iterable(one for one in lists if len(one) <= MOST_CASES)), counts
 
     def _of_messages(self, places: list[Place], opened: Opened, metadata: Metadata) -> list[Any]:
         documents = {"message": opened.messages, "body": opened.bodies}

@@ -101,6 +101,12 @@ def test_each_case_of_a_list_keeps_its_message():
     assert mapped.filtered.tolist() == [2]
 
 
+def test_the_limit_on_cases_in_a_message_is_exact():
+    found = extract([[0] * 100_000, [0] * 100_001, [{"id": "last"}]], "id", each="$message")
+    assert (found.rows, found.faults) == (100_001, {1: "holds more than 100,000 cases"})
+    assert (found.origins[-1], found.columns["id"][-1].as_py()) == (2, "last")
+
+
 def test_the_message_itself_may_be_the_list():
     assert values([[{"id": 1}, {"id": 2}], {"id": 3}], "id", each="$message") == ["1", "2", "3"]
     assert "each: $message" in extract([[{"id": 1}]], "id").faults[0]
