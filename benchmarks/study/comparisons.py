@@ -59,9 +59,9 @@ def ramp_under_drift(rng):
 
 
 def skips_hard_cases(rng):
-    """It is worse on the cases that it skips, and a little better on the rest."""
-    pairs = observed(shadow_outcomes(rng, traffic(rng, DAYS), (0.1, 0.1), (0.05, 0.045)))
-    skipped = rng.binomial(pairs, 0.05)
+    """Worse in all, but better on what it scores: it skips nine in ten cases that it would get wrong."""
+    pairs = observed(shadow_outcomes(rng, traffic(rng, DAYS), (0.1, 0.05), (0.05, 0.07)))
+    skipped = rng.binomial(pairs, [[0, 0.9, 0], [0.9, 0, 0]])
     return lambda day: shadow_ledger(pairs[:day], skipped[:day])
 
 
@@ -111,7 +111,7 @@ SCENARIOS = {
     "Identical canary, 90% of its misses lose their label": (misses_lose_labels, comparing(FNR, "split")),
     "Identical canary, routed mostly to easy regions": (uneven_routing, comparing("accuracy", "split")),
     "Identical canary, ramped while the base rate drifts": (ramp_under_drift, comparing("accuracy", "split")),
-    "Shadow that skips the 5% of cases it cannot do": (skips_hard_cases, comparing("accuracy", "paired")),
+    "Worse shadow that skips most of its hard cases": (skips_hard_cases, comparing("accuracy", "paired")),
     "Worse shadow, labels out for 78 days under `default`": (
         label_outage,
         comparing("accuracy", "paired", {"default": 0}),

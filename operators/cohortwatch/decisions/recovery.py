@@ -9,7 +9,7 @@ from cohortwatch.decisions.timeline import Timeline
 from cohortwatch.decisions.windows import CASES, COULD_BE_1, Windows, lengths_from, running
 from cohortwatch.instants import DAY
 
-_RECOVERY_EVIDENCE = 7.0  # a log likelihood ratio: about 1,000 to 1
+_RECOVERY_EVIDENCE = 8.0  # a log likelihood ratio of 3,000 to 1
 _SHORTEST_RECOVERY = 3  # periods
 
 
