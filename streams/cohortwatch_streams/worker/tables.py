@@ -17,6 +17,7 @@ from faust.types import TP
 
 from cohortwatch.shards.journal import Entry
 from cohortwatch_streams.worker.driver import App, AsDelivered, Delivery
+from cohortwatch_streams.worker.memory import release_memory
 from cohortwatch_streams.worker.outlet import Outgoing, send_all
 
 log = logging.getLogger(__package__)
@@ -100,6 +101,7 @@ class JournalTable(faust.Table, Generic[State]):  # type: ignore[type-arg]
         if partition not in self.states:
             self.states[partition] = await asyncio.to_thread(build, uuid.uuid4().hex[:12], journal.records)
             journal.records = {}
+            release_memory()
         return self.states[partition]
 
     async def commit(self, partition: int, entry: Entry) -> bool:
