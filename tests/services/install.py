@@ -75,13 +75,7 @@ def tools() -> None:
 
 def _apt_install(*packages: str) -> None:
     _require_apt(" and ".join(packages))
-    apt = [
-        *([] if os.geteuid() == 0 else ["sudo"]),
-        "env",
-        "DEBIAN_FRONTEND=noninteractive",
-        "apt-get",
-        "-qqy",
-    ]
+    apt = [*_as_root(), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qqy"]
     _run(*apt, "update")
     _run(*apt, "install", "--no-install-recommends", *packages)
 
@@ -104,6 +98,15 @@ def _unpack(package: str) -> None:
     for archive in (state / "archives").glob("*.deb"):
         _run("dpkg", "-x", archive, DEBIAN)
         archive.unlink()
+    # Debian's build of Alertmanager reads its default templates from this one place.
+    templates = Path("usr/share/prometheus/alertmanager")
+    unpacked = list((DEBIAN / templates).glob("*.tmpl"))
+    if unpacked and not ("/" / templates / "default.tmpl").exists():
+        _run(*_as_root(), "install", "-D", "-m644", "-t", "/" / templates, *unpacked)
+
+
+def _as_root() -> list[str]:
+    return [] if os.geteuid() == 0 else ["sudo"]
 
 
 def _require_apt(wanted: str) -> None:
