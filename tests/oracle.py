@@ -27,7 +27,7 @@ class Counted(NamedTuple):
     intake: Counter
 
 
-def count(predictions, labels, *, maturity, retention, bucket):
+def count(predictions, labels, *, maturity, retention, bucket, compared, shadow_delay):
     intake = Counter(predictions=len(predictions), labels=len(labels))
     intake["duplicates"] = len(predictions) - len(set(predictions)) + len(labels) - len(set(labels))
     candidates, histories = defaultdict(lambda: defaultdict(list)), defaultdict(lambda: defaultdict(set))
@@ -49,7 +49,8 @@ def count(predictions, labels, *, maturity, retention, bucket):
             for cohort in [(), *enumerate(case.cohort)]:
                 cases[case.version, start, cohort, case.predicted, label] += 1
                 for other in eligible:
-                    if other is not case:
+                    named = {case.version, other.version} in compared
+                    if other is not case and (named or abs(case.time - other.time) <= shadow_delay):
                         pairs[
                             case.version, other.version, start, cohort, case.predicted, other.predicted, label
                         ] += 1
@@ -61,7 +62,7 @@ def count(predictions, labels, *, maturity, retention, bucket):
             intake["conflicts"] += len(values) - 1
             if not any(time <= decision + retention for decision in decided[id_]):
                 intake["orphan_labels"] += len(values)
-            elif any(time > decision + maturity for decision in decided[id_]):
+            elif all(time > decision + maturity for decision in decided[id_]):
                 intake["late_labels"] += len(values)
     return Counted(cases, pairs, +intake)
 

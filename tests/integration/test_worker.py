@@ -225,3 +225,9 @@ def test_each_mistake_in_setting_up_gets_one_line(kafka, name):
     kafka.create_topic(f"cohortwatch.{name}.cases-changelog", 2)
     status, line = refusal(kafka.address, monitor)
     assert status == 2 and "cleanup.policy=delete and needs compact" in line
+
+
+def test_a_worker_that_the_group_refuses_says_why(kafka, name):
+    with Worker(kafka.address, LIVE.format(name=name), session_timeout=0.1) as worker:
+        assert worker.process.wait(60) == 1
+        assert "InvalidSessionTimeout" in worker.log().splitlines()[-1]

@@ -8,12 +8,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cohortwatch import limits
-from cohortwatch.cases.counter import CaseCounter, Pairs
-from cohortwatch.cases.join import earliest_of_each_case
-from cohortwatch.cases.order import Events, distinct, follows_same
+from cohortwatch.cases.counter import CaseCounter
+from cohortwatch.cases.expiry import still_needed
+from cohortwatch.cases.order import Events, Keys, distinct, union
 from cohortwatch.cases.shelf import Shelf
 from cohortwatch.cases.versions import Admission
 from cohortwatch.counts.summary import Summary
@@ -21,8 +20,6 @@ from cohortwatch.counts.tables import Counts, Layout
 from cohortwatch.instants import UNDATED
 from cohortwatch.mapping.facts import INELIGIBLE, F
 from cohortwatch.monitor.spec import Monitor
-
-Keys = NDArray[np.uint64]
 
 
 class Change(NamedTuple):
@@ -36,7 +33,7 @@ class Casebook:
         self,
         monitor: Monitor,
         *,
-        pairs: Pairs = None,
+        shadows: bool = True,
         live_versions: int = limits.LIVE_VERSIONS,
         summary: Summary | None = None,
     ) -> None:
@@ -46,7 +43,7 @@ class Casebook:
         self._changes = Counts()
         self._monitor = monitor
         self._layout = Layout(monitor)
-        self._counter = CaseCounter(monitor, pairs)
+        self._counter = CaseCounter(monitor, shadows=shadows)
         self._admission = Admission(monitor, self.summary.versions, live_versions)
         empty = Events.none(monitor.task)
         self._predictions, self._labels = Shelf(empty.predictions), Shelf(empty.labels)
@@ -54,6 +51,11 @@ class Casebook:
     @property
     def open_cases(self) -> int:
         return self.counts.tallied("cases") - self.closed.tallied("cases")
+
+    @property
+    def overrun(self) -> bool:
+        """Whether open cases have more versions than there is room for."""
+        return self.counts.tallied("unlisted") > self.closed.tallied("unlisted")
 
     @property
     def nbytes(self) -> int:
@@ -72,7 +74,7 @@ class Casebook:
     def add(self, events: Events, versions: Mapping[int, str]) -> Change:
         """`versions` names every version code in the events."""
         new = Events(distinct(events.predictions)[0], distinct(events.labels)[0])
-        before = self._of(_union(new.predictions.key, new.labels.key))
+        before = self._of(union(new.predictions.key, new.labels.key))
         predictions, fresh_predictions = self._extend(
             "predictions", before.predictions, new.predictions, len(events.predictions)
         )
@@ -85,23 +87,21 @@ class Casebook:
         return change
 
     def expire(self, cutoff: int) -> Events | None:
-        """Forget the ids that have nothing open since `cutoff`. Returns what stays, unless all does."""
+        """Forget what was decided before `cutoff`, but not its counts. Returns what stays, if not all."""
         codes = np.concatenate([np.empty(0, np.uint32), *(run.version for run in self._predictions.runs)])
         if one_offs := self._admission.one_offs(codes):
             remembered = {table.first for table, _ in self.closed}
             self._relist({}, [code for code in one_offs if code not in remembered])
         events = Events(self._predictions.take_all(), self._labels.take_all())
-        predictions, labels = events
-        cases = earliest_of_each_case(predictions)
-        recent_labels = labels.key[labels.time >= cutoff]
-        kept = _union(cases.key[cases.time >= cutoff], recent_labels[~_among(recent_labels, cases.key)])
-        stays = _among(predictions.key, kept), _among(labels.key, kept)
-        survivors = Events(predictions[stays[0]], labels[stays[1]])
+        stays = still_needed(events, cutoff, self._monitor.retention_us)
+        survivors = Events(events.predictions[stays[0]], events.labels[stays[1]])
         self._shelve(survivors)
         self._admission.keep_open(survivors.predictions.version)
         if survivors.size == events.size:
             return None
-        self.closed.absorb(self._count(Events(predictions[~stays[0]], labels[~stays[1]])))
+        touched = union(events.predictions.key[~stays[0]], events.labels.key[~stays[1]])
+        self.closed.absorb(self._count(events.of(touched)))
+        self.closed.retract(self._count(survivors.of(touched)))
         coarser, end = Counts(), cutoff
         if self._monitor.labels.default is not None:
             # The frame stops where the labels did, and no merged bucket may straddle its end.
@@ -127,10 +127,10 @@ class Casebook:
         self.summary.tally("duplicates", read - len(fresh))
         # Every new fact joins its whole id again, so an id without end would take ever longer.
         most = limits.EVENTS_PER_ID
-        crowded = merged.key[most:][merged.key[most:] == merged.key[:-most]]
         refused = 0
-        if len(crowded):
-            accepted = fresh[~_among(fresh.key, crowded)]
+        if (merged.key[most:] == merged.key[:-most]).any():
+            held = known.key.searchsorted(fresh.key, "right") - known.key.searchsorted(fresh.key)
+            accepted = fresh[held + np.arange(len(fresh)) - fresh.key.searchsorted(fresh.key) < most]
             refused, fresh = len(fresh) - len(accepted), accepted
             merged = distinct(known.concatenate([known, fresh]), presorted=True)[0]
         self.summary.tally(side, read - refused)
@@ -144,7 +144,7 @@ class Casebook:
             return
         codes = np.array([*admitted, *dropped], np.uint32)
         keys = (run.key[np.isin(run.version, codes, kind="sort")] for run in self._predictions.runs)
-        events = self._of(_union(np.empty(0, np.uint64), *keys))
+        events = self._of(union(np.empty(0, np.uint64), *keys))
         counted = self._count(events)
         self.summary.versions.update(admitted)
         for code in dropped:
@@ -174,15 +174,3 @@ class Casebook:
     def _shelve(self, events: Events) -> None:
         self._predictions.put(events.predictions)
         self._labels.put(events.labels)
-
-
-def _union(*keys: Keys) -> Keys:
-    merged = np.sort(np.concatenate(keys), kind="stable")
-    return merged[~follows_same(merged)]
-
-
-def _among(keys: Keys, ordered: Keys) -> NDArray[np.bool_]:
-    if not len(ordered):
-        return np.zeros(len(keys), np.bool_)
-    found: NDArray[np.bool_] = ordered.take(np.searchsorted(ordered, keys), mode="clip") == keys
-    return found

@@ -11,7 +11,7 @@ from cohortwatch.cases.versions import MOST_VERSIONS
 from cohortwatch.counts.ledger import Ledger
 from cohortwatch.counts.summary import Ledgers
 from cohortwatch.errors import BadInput
-from cohortwatch.mapping.facts import F, Labels, Predictions, version_code
+from cohortwatch.mapping.facts import F, Labels, Predictions
 from cohortwatch.mapping.mapped import Mapped
 from cohortwatch.monitor.spec import Monitor
 
@@ -52,9 +52,7 @@ class _Census:
     def __init__(
         self, monitor: Monitor, predictions: Iterable[Mapped[Predictions]], labels: Iterable[Mapped[Labels]]
     ) -> None:
-        compared = [(version_code(c.incumbent), version_code(c.challenger)) for c in monitor.comparisons]
-        pairs = {*compared, *((second, first) for first, second in compared)}
-        self._book = Casebook(monitor, pairs=pairs, live_versions=MOST_VERSIONS)
+        self._book = Casebook(monitor, shadows=False, live_versions=MOST_VERSIONS)
         self._ledgers = Ledgers(monitor)
         self._versions: dict[int, str] = {}
         empty = Events.none(monitor.task)

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cohortwatch.cases.join import Cases, join
-from cohortwatch.cases.order import Events, follows_same, ranges
+from cohortwatch.cases.order import Events, follows_same
+from cohortwatch.cases.pairing import Pairing, pair_codes
 from cohortwatch.counts.histogram import occurrences, sum_by_key
 from cohortwatch.counts.ledger import GRID, SILENT, UNIT, Ints
 from cohortwatch.counts.tables import Counts, Layout, Table
@@ -18,14 +19,11 @@ from cohortwatch.monitor.spec import Monitor
 # Facts joined at once: small enough for the processor's cache, large enough to hide numpy's overhead.
 _PIECE = 60_000
 
-Pairs = Collection[tuple[int, int]] | None
-
 
 class CaseCounter:
-    def __init__(self, monitor: Monitor, pairs: Pairs) -> None:
-        """`pairs` are the version codes to pair up. None pairs all, for comparisons declared later."""
+    def __init__(self, monitor: Monitor, *, shadows: bool) -> None:
         self._monitor = monitor
-        self._pairs = None if pairs is None else np.array([(a << 32) | b for a, b in pairs], np.uint64)
+        self._pairing = Pairing(monitor, shadows=shadows)
         self._layout = Layout(monitor)
 
     def count(self, events: Events, listed: Collection[int]) -> Counts:
@@ -69,17 +67,9 @@ class CaseCounter:
 
     def _paired(self, cases: Cases) -> Iterator[tuple[int, int, Cases, Cases]]:
         """For each ordered pair of versions, their cases of the ids that both scored."""
-        facts = cases.predictions
-        starts = np.flatnonzero(~follows_same(facts.key, facts.check))
-        if len(starts) == len(facts) or (self._pairs is not None and not len(self._pairs)):
-            return
-        lengths = np.diff(starts, append=len(facts))
-        siblings = np.repeat(lengths, lengths)
-        own, other = np.repeat(np.arange(len(facts)), siblings), ranges(np.repeat(starts, lengths), siblings)
-        pair = (facts.version[own].astype(np.uint64) << np.uint64(32)) | facts.version[other]
-        wanted = own != other if self._pairs is None else np.isin(pair, self._pairs, kind="sort")
-        own, other = own[wanted], other[wanted]
-        for code, rows in _groups(pair[wanted]):
+        own, other = self._pairing.rows(cases.predictions)
+        versions = cases.predictions.version
+        for code, rows in _groups(pair_codes(versions[own], versions[other])):
             chosen = slice(None) if rows is None else rows
             yield code >> 32, code & 0xFFFFFFFF, cases[own[chosen]], cases[other[chosen]]
 

@@ -96,12 +96,12 @@ def join(monitor: Monitor, events: Events) -> tuple[Cases, dict[str, int]]:
     label[histories.disputed[rows]] = DISPUTED
     cases.label[joined] = label
 
-    due, closed = np.full(len(histories.starts), _NEVER), np.full(len(histories.starts), -1)
-    np.minimum.at(due, history, decided + maturity)
-    np.maximum.at(closed, history, decided + retention)
-    orphan = labels.time > np.repeat(closed, histories.lengths)
+    last_decided = np.full(len(histories.starts), -_NEVER - 1)
+    np.maximum.at(last_decided, history, decided)
+    delay = labels.time - np.repeat(last_decided, histories.lengths)
+    orphan = delay > retention
     tallies["conflicts"] += int(histories.clashes.sum())
     tallies["corrections"] = len(histories.corrections()[0])
     tallies["orphan_labels"] = int(orphan.sum())
-    tallies["late_labels"] = int((~orphan & (labels.time > np.repeat(due, histories.lengths))).sum())
+    tallies["late_labels"] = int((~orphan & (delay > maturity)).sum())
     return cases, tallies

@@ -10,6 +10,7 @@ from cohortwatch.mapping.facts import F, Facts, Labels, Predictions, Rows
 from cohortwatch.monitor.spec import Task
 
 Flags = NDArray[np.bool_]
+Keys = NDArray[np.uint64]
 
 
 class Events(NamedTuple):
@@ -32,6 +33,10 @@ class Events(NamedTuple):
     @property
     def nbytes(self) -> int:
         return sum(column.nbytes for facts in self for column in facts.columns)
+
+    def of(self, keys: Keys) -> "Events":
+        predictions, labels = self
+        return Events(predictions[among(predictions.key, keys)], labels[among(labels.key, keys)])
 
     def in_pieces(self, size: int) -> "Iterator[Events]":
         """Ordered events in pieces of about this size, none of which divides an id."""
@@ -71,6 +76,18 @@ def in_a_run(follows: Flags) -> Flags:
     member = follows.copy()
     member[:-1] |= follows[1:]
     return member
+
+
+def union(*keys: Keys) -> Keys:
+    merged = np.sort(np.concatenate(keys), kind="stable")
+    return merged[~follows_same(merged)]
+
+
+def among(keys: Keys, ordered: Keys) -> Flags:
+    if not len(ordered):
+        return np.zeros(len(keys), np.bool_)
+    found: Flags = ordered.take(np.searchsorted(ordered, keys), mode="clip") == keys
+    return found
 
 
 def ranges(starts: Rows, lengths: Rows) -> Rows:

@@ -24,6 +24,11 @@ def named_versions(monitor: Monitor) -> set[str]:
     return {*monitor.predictions.thresholds, *compared}
 
 
+def abound(one_offs: list[int]) -> bool:
+    """A few are smoke tests, and count like any version."""
+    return len(one_offs) >= limits.LIVE_VERSIONS // 2
+
+
 class Admission:
     def __init__(self, monitor: Monitor, listed: dict[int, str], room: int) -> None:
         self._named = named_versions(monitor)
@@ -57,8 +62,10 @@ class Admission:
         """Listed versions that never recurred in these predictions, once there is no room left."""
         if len(self._live) < self._room:
             return []
-        rare = (code for code, seen in _frequencies(codes).items() if seen < RECURRING)
-        return [code for code in rare if code in self._listed and self._listed[code] not in self._named]
+        rare = [
+            code for code, seen in _frequencies(codes).items() if seen < RECURRING and code in self._listed
+        ]
+        return [code for code in rare if self._listed[code] not in self._named] if abound(rare) else []
 
 
 def _frequencies(codes: NDArray[np.uint32]) -> dict[int, int]:

@@ -7,7 +7,7 @@ breaks the collector starts again from nothing: there is no ledger until every s
 from collections import Counter
 
 from cohortwatch import limits
-from cohortwatch.cases.versions import RECURRING, named_versions
+from cohortwatch.cases.versions import MOST_VERSIONS, RECURRING, abound, named_versions
 from cohortwatch.counts.ledger import Ledger
 from cohortwatch.counts.summary import Ledgers, Summary
 from cohortwatch.counts.tables import Counts
@@ -81,7 +81,7 @@ class Collector:
             self._commits[piece.shard], self._latest[piece.shard] = piece.commit, update
 
     def _drop_one_offs(self, summary: Summary) -> int:
-        """Where versions are past counting, leave out those that hardly recur. Returns their cases."""
+        """Where versions that hardly recur abound, leave them out. Returns their cases."""
         if len(summary.versions) <= limits.LIVE_VERSIONS:
             return 0
         groupings = len(self._monitor.cohort_slots.groupings)
@@ -92,6 +92,8 @@ class Collector:
         rare = [
             code for code, name in summary.versions.items() if cases[code] < RECURRING and name not in named
         ]
+        if not abound(rare):
+            return 0
         for code in rare:
             del summary.versions[code]
         return sum(cases[code] for code in rare)
@@ -106,13 +108,17 @@ class Collector:
                 if lost
                 else "An input topic was recreated or truncated. Any records not read by then are absent."
             )
-        if unlisted:
+        if any(update.overrun for update in updates):
             spots.append(
-                f"{unlisted:,} cases are not counted, as there are more than {limits.LIVE_VERSIONS} "
+                f"{unlisted:,} cases are not counted, as the monitor has seen over {MOST_VERSIONS:,} "
+                f"versions; {_REBUILD}."
+                if any(len(update.summary.versions) >= MOST_VERSIONS for update in updates)
+                else f"{unlisted:,} cases are not counted, as there are more than {limits.LIVE_VERSIONS} "
                 "versions and theirs do not recur. `predictions.version` probably names a field that is "
                 "unique per event."
             )
-        if crowded := summary.tallies.get("crowded"):
+        # A health probe with a fixed id crowds out only its own events.
+        if (crowded := summary.tallies.get("crowded", 0)) > self._counts.tallied("cases"):
             spots.append(
                 f"{crowded:,} events are not counted, as their id already had {limits.EVENTS_PER_ID:,}. "
                 f"`id` must name a field that identifies one case; {_REBUILD}."

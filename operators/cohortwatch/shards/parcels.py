@@ -24,7 +24,7 @@ class Stretch(Struct, array_like=True):
     skipped: bytes = b""  # for each row without a fact, its place and its index in SKIPPED
     versions: dict[int, tuple[str, float | None]] = {}  # the name and threshold behind each code
     read_until: int | None = None  # all that the partition held at this time lies before `end`
-    deleted: bool = False  # Kafka no longer had these records
+    deleted: bool = False  # Kafka no longer had these records; `end` is before `start` if it started over
     stamps: list[
         tuple[int, int]
     ] = []  # places with their Kafka timestamps, the newest of the fetch among them

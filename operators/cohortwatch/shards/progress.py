@@ -32,8 +32,9 @@ class Progress(Struct, kw_only=True):
         self.expect(side, stretch.partition + 1)
         reach = self.inputs[side][stretch.partition]
         # A record that is read again cannot be newer than all before it: this topic has started over.
-        if any(place < reach.place and stamp > reach.newest_stamp for place, stamp in stretch.stamps):
-            reach.place, self.losing = min(reach.place, stretch.start), True
+        renewed = any(place < reach.place and stamp > reach.newest_stamp for place, stamp in stretch.stamps)
+        if renewed or stretch.end < stretch.start:
+            reach.place, self.losing = min(reach.place, stretch.start, stretch.end), True
         reach.newest_stamp = max([reach.newest_stamp, *(stamp for _, stamp in stretch.stamps)])
         seen = reach.place
         # What a topic had dropped before the monitor's first start was never owed to it.

@@ -163,6 +163,7 @@ class Shard:
             as_of=progress.as_of,
             lost=progress.lost,
             recently_lost=progress.losing or (progress.lost_after or 0) > self._horizon,
+            overrun=self.book.overrun,
             thresholds=head.thresholds,
             mixed_thresholds=head.mixed_thresholds,
         )

@@ -14,6 +14,7 @@ class Update(Struct, kw_only=True):
     as_of: int | None
     lost: int
     recently_lost: bool
+    overrun: bool
     thresholds: dict[int, float | None]
     mixed_thresholds: list[int]
 

@@ -66,6 +66,8 @@ class ConsumerThread(stock.AIOKafkaConsumerThread):
             metadata_max_age_ms=METADATA_AGE_MS,
             session_timeout_ms=int(conf.broker_session_timeout * 1000),
             heartbeat_interval_ms=int(conf.broker_session_timeout * 1000 / 6),
+            # aiokafka leaves the group after this long without a poll, and polls stop outside the group.
+            max_poll_interval_ms=2**31 - 1,
             rebalance_timeout_ms=60_000,
             request_timeout_ms=70_000,
         )
@@ -143,6 +145,15 @@ class Consumer(stock.Consumer):
             )
             return True
         return False
+
+    async def check_membership(self) -> None:
+        """Raise what keeps the worker out of its group, which aiokafka otherwise holds until a poll."""
+
+        async def check() -> None:
+            self._client._coordinator.check_errors()
+
+        if self._thread._consumer is not None and self._client._coordinator is not None:
+            await self._in_thread(check)
 
     def partition_count(self, topic: str) -> int:
         return len(self._client.partitions_for_topic(topic) or ())

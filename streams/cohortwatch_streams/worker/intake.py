@@ -105,6 +105,8 @@ class Intake:
         for tp in partitions:
             cursor, sightings = self._setting.app.consumer.cursors[tp], self._sightings[tp]
             self._setting.vitals.lag[tp] = max(0, ends[tp] - cursor)
+            while sightings and sightings[-1][1] > ends[tp]:  # the partition has started over
+                sightings.pop()
             if len(sightings) < _MOST_SIGHTINGS:
                 sightings.append((asked_at, ends[tp]))
             stretches.append(_empty(tp, cursor, cursor))

@@ -56,7 +56,7 @@ class Pipeline:
     async def run(self) -> None:
         """Returns only by raising. Whatever was not committed is read again by the next owner."""
         await self._scout.start()
-        tasks = [asyncio.create_task(self._run_faust()), asyncio.create_task(self._serve_terms())]
+        tasks = map(asyncio.create_task, (self._run_faust(), self._serve_terms(), self._watch_membership()))
         done, _ = await asyncio.wait([*tasks, self._failure], return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()
 
@@ -84,6 +84,11 @@ class Pipeline:
         await self._app.start()
         await self._app.wait_until_stopped()
         raise self._app.crash_reason or Failure("the stream processor stopped")
+
+    async def _watch_membership(self) -> None:
+        while True:
+            await asyncio.sleep(2)
+            await self._app.consumer.check_membership()
 
     async def _serve_terms(self) -> None:
         while await self._app.recovered.wait():

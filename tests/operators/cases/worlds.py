@@ -100,7 +100,8 @@ def expected(monitor, predictions, labels):
         "retention": monitor.retention_us,
         "bucket": monitor.bucket_us,
     }
-    return oracle.count(predictions, labels, **periods)
+    compared = [{rule.incumbent, rule.challenger} for rule in monitor.comparisons]
+    return oracle.count(predictions, labels, **periods, compared=compared, shadow_delay=HOUR)
 
 
 def found(monitor, ledger):

@@ -111,6 +111,53 @@ def test_a_version_per_event_neither_grows_state_nor_hides_a_real_version():
     assert "unique per event" in ledger.blind_spots[0]
 
 
+def test_a_smoke_test_among_many_retired_versions_is_counted():
+    topology = Topology(MONITOR)
+    history = [case(f"{day}-{n}", START + day * DAY, f"v{day}") for day in range(210) for n in range(20)]
+    topology.produce("predictions", 0, [case("smoke", START, "trial")])
+    topology.step()
+    topology.produce("predictions", 0, history)
+    topology.tick(START + 300 * DAY)
+    ledger = topology.ledger()
+    assert (ledger.intake.predictions, len(ledger.cases), ledger.blind_spots) == (4_201, 211, ())
+
+
+def test_an_id_that_every_new_version_scores_sheds_its_past_and_stays_exact():
+    topology, random, predictions, labels = Topology(MONITOR), Random(0), [], []
+    for day in range(40):
+        now = START + day * DAY
+        scored = [case(str(id_), now, f"v{day}") for id_ in range(30)]
+        judged = [Label(str(id_), now, random.randrange(2)) for id_ in range(30) if random.random() < 0.4]
+        predictions, labels = predictions + scored, labels + judged
+        topology.scatter(random, scored, judged)
+        topology.tick(now)
+        topology.step()
+    assert sum(owner.shard.book.nbytes for owner in topology.owners) <= 30 * 10 * (33 + 21)
+    assert topology.counted() == expected(MONITOR, predictions, labels)
+
+
+@pytest.mark.parametrize(("others", "blind_spots"), [(0, 1), (600, 0)])
+def test_an_id_takes_events_up_to_the_limit(others, blind_spots):
+    topology = Topology(MONITOR)
+    probes = [case("probe", START + tick) for tick in range(limits.EVENTS_PER_ID + 500)]
+    for batch in (probes[:700], probes[700:], [case(str(number)) for number in range(others)]):
+        topology.produce("predictions", 0, batch)
+        ledger = topology.ledger()
+    assert (ledger.intake.predictions, ledger.intake.rejected) == (limits.EVENTS_PER_ID + others, 500)
+    assert len(ledger.blind_spots) == blind_spots
+
+
+def test_a_truncated_partition_is_counted_on_whatever_its_timestamps():
+    topology = Topology(MONITOR)
+    topology.produce("predictions", 0, [case("a"), case("b")])
+    topology.inputs["predictions"][0].clear()
+    topology.send(
+        Router(MONITOR, "predictions").broadcast([Stretch(0, 2 * PLACES_PER_RECORD, 0, deleted=True)], 2)
+    )
+    topology.produce("predictions", 0, [case("c")])
+    assert topology.counted().intake == {"predictions": 3}
+
+
 def test_workers_with_different_thresholds_for_a_version_are_a_blind_spot():
     topology = Topology(MONITOR)
     topology.produce("predictions", 0, [case("a")])

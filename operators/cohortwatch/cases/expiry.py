@@ -1,0 +1,31 @@
+"""Which facts a worker still needs."""
+
+import numpy as np
+
+from cohortwatch.cases.join import LabelHistories
+from cohortwatch.cases.order import Events, Flags, among, follows_same, union
+from cohortwatch.mapping.facts import Labels
+
+
+def still_needed(events: Events, cutoff: int, retention: int) -> tuple[Flags, Flags]:
+    """Flags for the ordered predictions and labels.
+
+    An id stays while it has a case, or is an orphan with a label, since `cutoff`. One that each new version
+    scores stays for good, so it sheds what is a further `retention` older and can pair with nothing more.
+    """
+    predictions, labels = events
+    first = ~follows_same(predictions.key, predictions.check, predictions.version)
+    decided = predictions.time[first][np.cumsum(first) - 1]
+    recent_labels = labels.key[labels.time >= cutoff]
+    kept = union(predictions.key[decided >= cutoff], recent_labels[~among(recent_labels, predictions.key)])
+    return (
+        among(predictions.key, kept) & (decided >= cutoff - retention),
+        among(labels.key, kept) & ~_superseded(labels, cutoff - retention),
+    )
+
+
+def _superseded(labels: Labels, before: int) -> Flags:
+    settled = (labels.time < before) & ~LabelHistories(labels).disputed
+    superseded = np.zeros(len(labels), np.bool_)
+    superseded[:-1] = settled[:-1] & settled[1:] & follows_same(labels.key, labels.check)[1:]
+    return superseded

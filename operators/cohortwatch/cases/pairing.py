@@ -1,0 +1,59 @@
+"""Which cases of one id, under different versions, are counted as pairs."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cohortwatch.cases.order import follows_same
+from cohortwatch.instants import HOUR
+from cohortwatch.mapping.facts import Predictions, Rows, version_code
+from cohortwatch.monitor.spec import Monitor
+
+# Versions that score an id this close together shadow each other. Pairing all versions of an id instead would
+# take quadratic time where each retrained model scores the same customers.
+SHADOW_DELAY = HOUR
+
+
+def pair_codes(first: NDArray[np.uint32], second: NDArray[np.uint32]) -> NDArray[np.uint64]:
+    return (first.astype(np.uint64) << np.uint64(32)) | second
+
+
+class Pairing:
+    def __init__(self, monitor: Monitor, *, shadows: bool) -> None:
+        """The monitor's comparisons are paired. With `shadows`, so is what a later comparison may need."""
+        compared = {(version_code(c.incumbent), version_code(c.challenger)) for c in monitor.comparisons}
+        self._compared = np.array(sorted({tuple(sorted(pair)) for pair in compared}), np.uint32).reshape(
+            -1, 2
+        )
+        self._shadows = shadows
+
+    def rows(self, cases: Predictions) -> tuple[Rows, Rows]:
+        """The two rows of each pair, in both orders. The cases are ordered by id."""
+        first, second = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
+        same_id = follows_same(cases.key, cases.check)
+        if same_id.any():
+            ids = np.cumsum(~same_id, dtype=np.intp)
+            for one, other in self._compared:
+                partner = np.full(ids[-1] + 1, -1)
+                rows, partners = np.flatnonzero(cases.version == one), np.flatnonzero(cases.version == other)
+                partner[ids[partners]] = partners
+                rows = rows[partner[ids[rows]] >= 0]
+                first.append(rows)
+                second.append(partner[ids[rows]])
+            if self._shadows:
+                self._add_shadows(cases, ids, first, second)
+        return np.concatenate(first + second), np.concatenate(second + first)
+
+    def _add_shadows(self, cases: Predictions, ids: Rows, first: list[Rows], second: list[Rows]) -> None:
+        order = np.lexsort((cases.time, ids))
+        time, compared = cases.time[order], pair_codes(*self._compared.T)
+        rows, step = np.arange(len(ids)), 0
+        while len(rows):
+            step += 1
+            rows = rows[rows + step < len(ids)]
+            rows = rows[(ids[rows + step] == ids[rows]) & (time[rows + step] - time[rows] <= SHADOW_DELAY)]
+            one, other = order[rows], order[rows + step]
+            # Within an id, rows ascend by version, as the compared pairs do.
+            codes = pair_codes(cases.version[np.minimum(one, other)], cases.version[np.maximum(one, other)])
+            new = ~np.isin(codes, compared, kind="sort")
+            first.append(one[new])
+            second.append(other[new])
