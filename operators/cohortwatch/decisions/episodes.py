@@ -122,6 +122,8 @@ def _excess_among(
     for end in ends[hope.max(axis=1) >= level - _HOPE, 0].tolist():
         ranked = _strongest_starts(windows, timeline, origin, end - shortest, end)
         start = int(ranked[0])
+        if windows.question.proven and windows.subjects(start, end).mean <= windows.limits(start, end):
+            continue
         if lasting:
             before = Sample(windows.past[TOTAL, 1:start], windows.past[COUNT, 1:start])
             after = Sample(*(plane[start:end] for plane in windows.periods))

@@ -10,7 +10,7 @@ import numpy as np
 from cohortwatch.confidence.wealth import Floats, ratio
 from cohortwatch.counts.ledger import ARCHIVE, Ints
 from cohortwatch.decisions.episodes import Episode, replay
-from cohortwatch.decisions.frame import Outage
+from cohortwatch.decisions.frame import Frame, Outage
 from cohortwatch.decisions.history import History, Tally
 from cohortwatch.decisions.memo import Memo, fingerprint
 from cohortwatch.decisions.screen import row_keys, worth_replaying
@@ -60,29 +60,13 @@ def incidents_of(
     memo: Memo,
 ) -> list[Incident]:
     """All within the last year, closed ones too."""
-    frame, basis = history.frame, watch.metric.basis
-    early = basis == "predictions" or (basis == "labels" and monitor.labels.final)
-    until = as_of // frame.bucket * frame.bucket if early else frame.cutoff
-    if watch.kind in ("stopped", "never"):
-        until += frame.bucket  # too grave to wait for the end of a bucket, which may be a day
+    until = _until(monitor, watch, history.frame, as_of)
     if watch.kind == "never":
         return _never_flagged(watch, history, others, until)
-    outages = outages if basis == "labels" else []
+    outages = outages if watch.metric.basis == "labels" else []
 
     def search() -> list[Incident]:
-        timeline = single_period()
-        if monitor.timed:
-            first = 0.0 if watch.question.against == "past" else FIRST_START
-            timeline = timeline_of(
-                history.buckets,
-                frame,
-                until,
-                monitor.maturity_us,
-                outages,
-                daily=watch.daily,
-                first_start=first,
-                needs_labels=basis != "predictions",
-            )
+        timeline = timeline_for(monitor, watch, history, as_of, outages)
         if len(timeline) < 2:
             return []
         tally = history.tally(watch.metric, timeline.edges)
@@ -91,10 +75,40 @@ def incidents_of(
         return _incidents(watch, rows, timeline, tally, memo.part("rows"))
 
     memo.part("rows")
-    key = (history.mature_key, early and history.pending_key, frame.cutoff, until, *outages)
+    pending_key = _early(monitor, watch) and history.pending_key
+    key = (history.mature_key, pending_key, history.end, history.frame.cutoff, until, *outages)
     incidents = memo.get(key, search)
     memo.turn()
     return incidents
+
+
+def timeline_for(
+    monitor: Monitor, watch: Watch, history: History, as_of: int, outages: list[Outage]
+) -> Timeline:
+    if not monitor.timed:
+        return single_period()
+    return timeline_of(
+        history.buckets,
+        history.frame,
+        _until(monitor, watch, history.frame, as_of),
+        monitor.maturity_us,
+        outages,
+        daily=watch.daily,
+        first_start=0.0 if watch.question.against == "past" else FIRST_START,
+        needs_labels=watch.metric.basis != "predictions",
+    )
+
+
+def _early(monitor: Monitor, watch: Watch) -> bool:
+    """Whether pending cases may speak."""
+    return watch.metric.basis == "predictions" or (watch.metric.basis == "labels" and monitor.labels.final)
+
+
+def _until(monitor: Monitor, watch: Watch, frame: Frame, as_of: int) -> int:
+    until = as_of // frame.bucket * frame.bucket if _early(monitor, watch) else frame.cutoff
+    if watch.kind in ("stopped", "never"):
+        until += frame.bucket  # too grave to wait for the end of a bucket, which may be a day
+    return until
 
 
 def _planes(watch: Watch, tally: Tally) -> Floats:

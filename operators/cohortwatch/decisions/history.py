@@ -140,12 +140,12 @@ class History:
         rows = rows_between(self.cases.bucket, ARCHIVE, self.frame.cutoff)
         return np.bincount(self.cases.slot[rows], self.cases.count[rows], self.slots).astype(np.float64)
 
-    def shared_periods(self, other: "History") -> Ints:
+    def shared_periods(self, others: Ints) -> Ints:
         """The starts of the buckets with decisions, from when both versions had begun until one ended."""
-        if not (len(self.buckets) and len(other.buckets)):
+        if not (len(self.buckets) and len(others)):
             return _NONE
-        starts = np.union1d(self.buckets, other.buckets)
-        first, last = max(self.buckets[0], other.buckets[0]), min(self.buckets[-1], other.buckets[-1])
+        starts = np.union1d(self.buckets, others)
+        first, last = max(self.buckets[0], others[0]), min(self.buckets[-1], others[-1])
         shared: Ints = starts[(starts >= first) & (starts <= last)]
         return shared
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cohortwatch.confidence.box import Histograms, Interval, box_level
 from cohortwatch.confidence.wealth import Floats, ratio
-from cohortwatch.counts.ledger import CaseCounts, Ints, Ledger, PairCounts
+from cohortwatch.counts.ledger import ARCHIVE, CaseCounts, Ints, Ledger, PairCounts
 from cohortwatch.decisions.evidence import CHECKPOINTS, Cells, Evidence
 from cohortwatch.decisions.frame import FOREVER
 from cohortwatch.decisions.history import NO_VALUES, History, periods_of, rows_between, value_histograms
@@ -33,7 +33,8 @@ def paired_evidence(
     pairs = ledger.pairs.get((rule.incumbent, rule.challenger), _NO_PAIRS)
     mirrored = ledger.pairs.get((rule.challenger, rule.incumbent), _NO_PAIRS)
     sides = ((incumbent.cases, pairs), (challenger.cases, mirrored))
-    edges, moved = _window(incumbent, challenger, () if rule.sampled else sides)
+    shadowed = shadowed_buckets(rule, ledger, incumbent, challenger)
+    edges, moved = _window(incumbent, shadowed, () if rule.sampled else sides)
     if not len(edges):
         return None
     # Each start that the window can have has its own share of alpha. A moved one moves again at each roll-up.
@@ -68,29 +69,57 @@ def paired_evidence(
 Sides = tuple[tuple[CaseCounts, PairCounts], ...]
 
 
-def _window(incumbent: History, challenger: History, sides: Sides) -> tuple[Ints, bool]:
+def shadowed_buckets(rule: ComparisonRule, ledger: Ledger, incumbent: History, challenger: History) -> Ints:
+    """When the challenger ran, by the incumbent's clock: one that lags or replays scores older decisions.
+
+    Its own buckets are extended for as long as that adds more pairs than skipped cases, so that one old id,
+    scored again, does not make it skip everything since.
+    """
+    pairs, own = ledger.pairs.get((rule.incumbent, rule.challenger), _NO_PAIRS), challenger.buckets
+    if not len(pairs.bucket):
+        return own
+
+    def extension(start: int, end: int, step: int) -> Ints:
+        buckets = incumbent.buckets[rows_between(incumbent.buckets, start, end)]
+        paired = _cases_in(pairs, np.append(buckets, end))
+        if not paired.any():
+            return buckets[:0]
+        skipped = 0 if rule.sampled else _cases_in(incumbent.cases, np.append(buckets, end)) - paired
+        return buckets[::step][: np.append(0, (paired - skipped)[::step].cumsum()).argmax()][::step]
+
+    return np.concatenate([extension(ARCHIVE, own[0], -1), own, extension(challenger.end, FOREVER, 1)])
+
+
+def _cases_in(table: CaseCounts | PairCounts, edges: Ints) -> Floats:
+    rows, period = periods_of(table.bucket, edges)
+    everyone = table.slot[rows] == EVERYONE
+    return np.bincount(period[everyone], table.count[rows][everyone], len(edges) - 1).astype(np.float64)
+
+
+def _window(incumbent: History, shadowed: Ints, sides: Sides) -> tuple[Ints, bool]:
     """The edges of the checkpoints while both versions ran, and whether the first period was left out.
 
     A version starts and stops within a period, and what it did not see there it did not skip. So such a
-    period is left out, with its pairs.
+    period is left out, with its pairs, unless both versions start or stop in it.
     """
     frame = incumbent.frame
 
     def partial_period(start: int, end: int) -> bool:
-        def cases(table: CaseCounts | PairCounts) -> int:
-            rows = rows_between(table.bucket, start, end)
-            return int(table.count[rows][table.slot[rows] == EVERYONE].sum())
+        edges = np.array([start, end])
+        return any(_cases_in(alone, edges)[0] != _cases_in(paired, edges)[0] for alone, paired in sides)
 
-        return any(cases(alone) != cases(paired) for alone, paired in sides)
-
-    starts = incumbent.shared_periods(challenger)
+    starts = incumbent.shared_periods(shadowed)
+    if not len(starts):
+        return starts, False
     ends = np.append(starts[1:], frame.ends(starts[-1:]))
     if frame.cutoff == FOREVER:
         ends[:] = FOREVER
-    moved = len(starts) > 1 and partial_period(starts[0], ends[0])
+    # Roll-up can merge two first buckets that were apart.
+    together = incumbent.buckets[0] == shadowed[0] and frame.ends(starts[:1])[0] - starts[0] == frame.bucket
+    moved = len(starts) > 1 and not together and partial_period(starts[0], ends[0])
     if moved:
         starts, ends = starts[1:], ends[1:]
-    one_stopped = incumbent.buckets[-1:].tolist() != challenger.buckets[-1:].tolist()
+    one_stopped = incumbent.buckets[-1] != shadowed[-1]
     if len(starts) > 1 and one_stopped and partial_period(starts[-1], ends[-1]):
         starts, ends = starts[:-1], ends[:-1]
     ends = np.minimum(ends[starts < frame.cutoff], frame.cutoff)

@@ -76,7 +76,7 @@ def split_evidence(
 def _periods(incumbent: History, challenger: History) -> Ints:
     """Whole periods of one length: that of the oldest, so that roll-up seldom changes the strata."""
     frame = incumbent.frame
-    starts = incumbent.shared_periods(challenger)
+    starts = incumbent.shared_periods(challenger.buckets)
     if frame.cutoff == FOREVER:
         return np.append(starts, FOREVER)
     starts = starts[starts != ARCHIVE]

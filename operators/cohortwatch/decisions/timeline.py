@@ -55,6 +55,10 @@ def timeline_of(
     ends = starts + DAY if daily else frame.ends(starts)
     # It moves a month at a time, so that most evaluations can reuse the work on old periods.
     horizon = (((until if frame.end is None else frame.end) - YEAR) // _MONTH + 1) * _MONTH
+    # A history that ended before that is not left unjudged: it is one window, from the version's first start.
+    bygone = bool(first_start and len(starts) and starts[-1] < horizon)
+    if bygone:
+        starts, ends, horizon = starts[:1], ends[-1:], int(starts[0])
     kept = (starts >= horizon) & (ends <= until)
     starts, ends = np.append(ARCHIVE, starts[kept]), np.append(horizon, ends[kept])
 
@@ -64,7 +68,7 @@ def timeline_of(
     reach = 2 * YEAR + maturity + 3 * DAY
     after = np.append(starts[1:2] if kept[:1].any() else ends[:1], ends[1:-1])[: len(starts) - 1]
     lengths = sum((starts[1:] // tier - (after - 1) // tier) * tier for tier in tiers)
-    weights = (1 - first_start) * np.asarray(lengths) / (len(tiers) * reach)
+    weights = (0.0 if bygone else 1 - first_start) * np.asarray(lengths) / (len(tiers) * reach)
     weights[:1] += first_start * kept[:1].any()
 
     doubted = np.zeros(len(starts), bool)

@@ -11,6 +11,7 @@ from cohortwatch.monitor.spec import Monitor
 
 DEFAULT_TOLERANCE = 0.1  # of the past rate, or of its complement if that is less
 STOPPED = 0.2  # a model has stopped flagging when its flag rate is under this much of what it was
+_SURELY_UNDER = 0.5  # what must be proven of the true rate; proving STOPPED takes 2.5 times the cases
 _STOPPED_SHARE = 0.1
 
 
@@ -70,7 +71,9 @@ def watches_of(monitor: Monitor) -> list[Watch]:
 
     if flags:
         # The harm is the share not flagged. Its limit is p + (1 - STOPPED)(1 - p): 1e9 p never binds.
-        question = Question("past", Allowance(0.0, 1e9, 1 - STOPPED))
+        question = Question(
+            "past", Allowance(0.0, 1e9, 1 - STOPPED), proven=Allowance(0.0, 1e9, 1 - _SURELY_UNDER)
+        )
         watches.append(Watch("stopped", FLAG_RATE, False, None, question, 0.9 * for_flags, monitor.owner))
         watches.append(Watch("never", FLAG_RATE, False, None, question, 0.1 * for_flags, monitor.owner))
     return watches

@@ -33,6 +33,7 @@ class Question:
     against: Literal["budget", "past", "peer"]
     allowance: Allowance
     lasting: bool = False  # it must stand out from the ordinary wobble between periods
+    proven: Allowance | None = None  # a lower limit for the true mean; the observed one must pass `allowance`
 
 
 class Windows:
@@ -66,16 +67,19 @@ class Windows:
         return self.question.allowance(np.zeros(()) if references is None else references.mean)
 
     def best(self, start: Index, end: Index) -> Floats:
-        return best_log_wealth(
-            self.subjects(start, end), self.references(start, end), self.question.allowance
-        )
+        subjects, references = self.subjects(start, end), self.references(start, end)
+        if self.question.proven is None:
+            return best_log_wealth(subjects, references, self.question.allowance)
+        beyond = subjects.mean > self.limits(start, end)
+        return np.where(beyond, best_log_wealth(subjects, references, self.question.proven), 0.0)
 
     def exceeds(self, starts: Ints, end: int, log_weights: Floats, level: float) -> bool:
         ends = np.full_like(starts, end)
         subjects, references = self.subjects(starts, ends), self.references(starts, ends)
         if references is None:
             return exceeds_budget(subjects, log_weights, self.question.allowance.margin, level)
-        return exceeds_reference(subjects, references, log_weights, self.question.allowance, level)
+        allowance = self.question.proven or self.question.allowance
+        return exceeds_reference(subjects, references, log_weights, allowance, level)
 
 
 def running(values: Floats | NDArray[np.bool_]) -> Floats:

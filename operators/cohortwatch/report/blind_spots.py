@@ -3,8 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from cohortwatch.counts.ledger import ARCHIVE, Intake, Ledger
+from cohortwatch.decisions.findings import timeline_for
 from cohortwatch.decisions.frame import Frame, Outage
-from cohortwatch.instants import format_duration
+from cohortwatch.decisions.history import History
+from cohortwatch.decisions.watches import Watch
+from cohortwatch.decisions.wobble import SHORTEST_CHANGE, SHORTEST_PAST
+from cohortwatch.instants import DAY, format_duration
 from cohortwatch.monitor.cohorts import OTHER, UNKNOWN
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.model import CohortReport
@@ -89,6 +93,23 @@ def about_frame(monitor: Monitor, ledger: Ledger, frame: Frame, as_of: int | Non
             f"No label has come since {moment(ledger.latest_label or 0)}. The frame stops at "
             f"{moment(frame.end)}, so that a dead label feed does not turn into default labels."
         )
+
+
+def about_changes(
+    monitor: Monitor, watches: Sequence[Watch], history: History, as_of: int | None
+) -> Iterator[str]:
+    """A `changes` rule that cannot fire yet must not look like one that found nothing."""
+    needed = SHORTEST_PAST + SHORTEST_CHANGE
+    for watch in watches:
+        if watch.kind != "change" or as_of is None or not history.mature_sizes.any():
+            continue
+        if (periods := len(timeline_for(monitor, watch, history, as_of, [])) - 1) < needed:
+            finer = watch.daily and monitor.bucket_us < DAY
+            yield (
+                f"{history.version}: a change in {watch.metric.title} cannot be found yet. That takes "
+                f"{needed} whole {'days' if watch.daily else 'buckets'} of decisions in the last year, and "
+                f"it has {periods}.{' `per: bucket` uses shorter periods.' if finer else ''}"
+            )
 
 
 def about_version(monitor: Monitor, cohorts: Sequence[CohortReport]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from cohortwatch.decisions.findings import incidents_of
 from cohortwatch.decisions.frame import Frame, Outage, frame_of, label_outages
 from cohortwatch.decisions.history import History, counts_key
 from cohortwatch.decisions.memo import Memo
+from cohortwatch.decisions.paired import shadowed_buckets
 from cohortwatch.decisions.watches import watches_of
 from cohortwatch.instants import format_duration, to_datetime
 from cohortwatch.monitor.cohorts import EVERYONE
@@ -61,6 +62,7 @@ class Reporter:
             versions.append(_version_info(monitor, history, rows[0].eligible, live))
             if live:
                 spots += blind_spots.about_version(monitor, rows)
+                spots += blind_spots.about_changes(monitor, self._watches, history, as_of)
             series += self._series(history, live, findings)
         self._memo.turn()
         return Report(
@@ -107,7 +109,8 @@ class Reporter:
             incidents = incidents_of(
                 self._monitor, watch, history, others, view.as_of or 0, view.outages, memo
             )
-            word = partial(open_findings, self._monitor, history.version, incidents, view.doubts)
+            unsound = bool(view.broken_feed) and watch.metric.basis == "labels"
+            word = partial(open_findings, self._monitor, history.version, incidents, view.doubts, unsound)
             yield from self._memo.get((tuple(incidents), view.doubts), word)
 
     def _compare(self, view: "_View", rule: ComparisonRule, metric: Metric) -> Compared:
@@ -125,6 +128,8 @@ class Reporter:
         counts = tuple(
             (history.mature_key, history.buckets[:1].tobytes(), history.end) for history in versions
         )
+        if rule.design == "paired":  # pending pairs too can move its window
+            pairs += (shadowed_buckets(rule, view.ledger, *versions).tobytes(),)
         key = (rule, counts, pairs, view.frame, view.doubts, tuple(view.outages), tuple(view.ledger.cases))
         work = partial(compare, self._monitor, rule, metric, view.ledger, versions, view.doubts, view.outages)
         return self._memo.get(key, work)
@@ -152,7 +157,8 @@ class _View:
         # By the newest decision rather than the clock, so that a dead feed does not resolve every finding.
         newest = max((history.end for history in self.histories), default=0)
         self.live = [history for history in self.histories if history.end >= newest - monitor.retention_us]
-        self.doubts = (*ledger.blind_spots, *blind_spots.about_defaults(monitor, ledger, self.frame))
+        self.broken_feed = tuple(blind_spots.about_defaults(monitor, ledger, self.frame))
+        self.doubts = (*ledger.blind_spots, *self.broken_feed)
         self.outages: list[Outage] = []
         if monitor.default_label is not None and self.histories:
             decisions = np.unique(np.concatenate([history.buckets for history in self.histories]))

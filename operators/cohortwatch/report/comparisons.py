@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cohortwatch.counts.ledger import Ledger
+from cohortwatch.counts.ledger import ARCHIVE, Ledger
+from cohortwatch.counts.rollup import KEPT
 from cohortwatch.decisions.evidence import Evidence
 from cohortwatch.decisions.frame import FOREVER, Outage
 from cohortwatch.decisions.history import History
@@ -58,6 +59,8 @@ def compare(
     if evidence is None:
         absent = [history.version for history in versions if not len(history.buckets)]
         reason = f"No case is mature yet from a time when both {rule.incumbent} and {rule.challenger} ran."
+        if rule.design == "split" and ARCHIVE in versions[0].shared_periods(versions[1].buckets):
+            reason = f"Cases from over {KEPT} days before the frame's end are too old to compare by period."
         if absent:
             seen = listing(sorted(ledger.cases)) or "none"
             reason = f"There is no case of {' or '.join(absent)}. Versions seen: {seen}."
@@ -67,6 +70,8 @@ def compare(
     window = window_of(start, None if end == FOREVER else end)
     incumbent = versions[0].totals(metric, start, end)
     small = incumbent.count + incumbent.missing < rule.min_count
+    # Even with a `min_count` of 0, nothing waits for an `other` or `unknown` that does not occur.
+    small |= (evidence.cases == 0) & [not is_declared(cohort) for cohort in monitor.cohort_slots.names]
     judgement = judge(evidence, rule.tolerance / metric.span, small)
     gains = _gains(monitor, metric, evidence, judgement)
     doubts = [*doubts, *(outage_sentence(o) for o in outages if o.touches(start, end, monitor.maturity_us))]

@@ -24,9 +24,12 @@ def finding_id(kind: str, version: str, metric: Metric, cohort: Cohort, *rule: o
 
 
 def open_findings(
-    monitor: Monitor, version: str, incidents: Sequence[Incident], doubts: Sequence[str]
+    monitor: Monitor, version: str, incidents: Sequence[Incident], doubts: Sequence[str], unsound: bool
 ) -> list[Finding]:
-    """Those of one watch, with one finding for a cohort however many of its peers it trails."""
+    """Those of one watch, with one finding for a cohort however many of its peers it trails.
+
+    None is confirmed if the labels are `unsound`: defaults that stand for a broken feed.
+    """
     by_slot: dict[int, Incident] = {}
     for incident in sorted(incidents, key=lambda i: (i.slot, not i.confirmed)):
         if incident.episode.closed is None:
@@ -36,20 +39,20 @@ def open_findings(
     tally = Tally.joined([incident.tally for incident in by_slot.values()])
     rates = rates_from(incidents[0].watch.metric, tally, *tally.intervals(box_level(monitor.alpha, 1)))
     return [
-        _finding(monitor, version, incident, rate, doubts)
+        _finding(monitor, version, incident, rate, doubts, incident.confirmed and not unsound)
         for incident, rate in zip(by_slot.values(), rates, strict=True)
     ]
 
 
 def _finding(
-    monitor: Monitor, version: str, incident: Incident, rate: Rate, doubts: Sequence[str]
+    monitor: Monitor, version: str, incident: Incident, rate: Rate, doubts: Sequence[str], confirmed: bool
 ) -> Finding:
     watch, episode, timeline = incident.watch, incident.episode, incident.timeline
     metric, cohort = watch.metric, monitor.cohort_slots.names[incident.slot]
     end = int(timeline.ends[episode.end - 1])
     window = window_of(int(timeline.starts[episode.start]), None if end == FOREVER else end)
     reference = _reference(monitor, incident)
-    lower, upper = (rate.worst_lower, rate.worst_upper) if incident.confirmed else (rate.lower, rate.upper)
+    lower, upper = (rate.worst_lower, rate.worst_upper) if confirmed else (rate.lower, rate.upper)
     missing = round(incident.tally.missing[0])
     counts = (
         f"{rate.numerator:,} of {rate.denominator:,}" if metric.counts else plural(rate.denominator, "case")
@@ -60,7 +63,7 @@ def _finding(
     return Finding(
         id=finding_id(kind, version, metric, cohort, watch.kind, watch.rising, watch.limit, watch.owner),
         kind=kind,
-        certainty="confirmed" if incident.confirmed else "suspected",
+        certainty="confirmed" if confirmed else "suspected",
         owner=watch.owner,
         version=version,
         metric=metric.name,
