@@ -9,6 +9,16 @@ import numpy as np
 from cohortwatch.confidence.wealth import BETS, LOG_PRIOR, Floats, log_sum_exp
 
 _PSI = -np.log1p(-BETS) - BETS
+# Those bets cannot exceed 1, which is too timid for a stark difference among a few cases. So a little of the
+# wealth goes on one bold bet, under Hoeffding's bound.
+_BOLD_BET, _BOLD_SHARE = 4.0, 0.02
+
+
+def deviation_bound(squares: Floats, ranges: Floats, level: float) -> Floats:
+    """A bound on S at all times. `ranges` is the sum of each term's squared range."""
+    bold = (level - np.log(_BOLD_SHARE)) / _BOLD_BET + _BOLD_BET * ranges / 8
+    bound: Floats = np.minimum(bold, largest_deviation(squares, level - np.log1p(-_BOLD_SHARE)))
+    return bound
 
 
 def largest_deviation(squares: Floats, level: float) -> Floats:

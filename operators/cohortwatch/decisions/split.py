@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cohortwatch.confidence.box import Interval
-from cohortwatch.confidence.contrast import largest_deviation
+from cohortwatch.confidence.contrast import deviation_bound
 from cohortwatch.confidence.wealth import Floats, ratio
 from cohortwatch.counts.ledger import ARCHIVE, Ints
 from cohortwatch.decisions.evidence import CHECKPOINTS, Cells, Evidence
@@ -136,7 +136,7 @@ def _uneven(first: Tally, second: Tally, slots: range) -> bool:
 def _bounds(ways: Floats, level: float, cells: Cells, worst: bool, scale: Floats) -> Interval:
     slots, checkpoints = cells
     sums = _Sums(*(ways[:, slots, int(worst), :, checkpoints] * scale[:, None, None]).transpose(2, 0, 1))
-    deviation = largest_deviation(sums.most_squares, level)
+    deviation = deviation_bound(sums.most_squares, sums.most_weight, level)
 
     def lower(difference: Floats) -> Floats:
         least = difference - deviation

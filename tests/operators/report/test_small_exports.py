@@ -106,3 +106,9 @@ def test_a_model_stops_flagging_within_a_few_hundred_cases_but_not_at_a_third(ev
     before = [(f"old{i}", "v1", -1 - i // 100, int(i % 10 == 0), 0) for i in range(2000)]
     after = [(i, "v1", 4 * i / cases, int((i + 1) % every == 0), 0) for i in range(cases)]
     assert bool(audit([*before, *after], 4).findings) == found
+
+
+@pytest.mark.parametrize(("cases_a_side", "verdict"), [(4, "hold"), (14, "reject")])
+def test_a_canary_that_is_always_wrong_is_rejected_on_a_few_cases(cases_a_side, verdict):
+    rows = [(i, f"v{1 + i % 2}", 0, 1 - i % 2, 1) for i in range(2 * cases_a_side)]
+    assert compare(rows, design="split").verdict == verdict
