@@ -46,7 +46,7 @@ def collect(results: Iterable[Any], recover: Callable[[int, Exception], Any]) ->
                 documents.append(None)
 
 
-def codec_of(read: Callable[[bytes], Any], shape: Shape, cause: str) -> Codec:
+def codec_of(read: Callable[[Any], Any], shape: Shape, cause: str) -> Codec:
     """A codec from a function that reads one payload into dicts and lists. `cause` is for when it raises."""
 
     def recover(position: int, error: Exception) -> Any:

@@ -2,12 +2,15 @@ import io
 import uuid
 from datetime import date
 from decimal import Decimal
+from itertools import product
 
 import fastavro
 import pytest
 
 from cohortwatch.errors import BadInput
-from cohortwatch_streams.connections.registry import RegistryUnavailable
+from cohortwatch_streams.codecs.formats import open_codec
+from cohortwatch_streams.codecs.shape import WHOLE
+from cohortwatch_streams.connections.registry import RegistryUnavailable, open_registry
 from tests.records import record, serialiser
 from tests.streams.codecs.reading import NOW, extract, read, reader, values
 
@@ -67,6 +70,27 @@ def test_avro_logical_types(registry):
     plain = read([{"id": str(event["id"]), "at": "2026-01-05", "score": 0.5}]).facts
     assert len(plain) == 1
     assert [column.tolist() for column in framed.columns] == [column.tolist() for column in plain.columns]
+
+
+def test_avro_agrees_with_fastavro_on_every_kind_of_field(registry):
+    place = avro_schema("Place", region={"type": "enum", "name": "Region", "symbols": ["N", "S"]})
+    schema = avro_schema(
+        home=place,
+        work=["null", "Place"],
+        scores={"type": "array", "items": "float"},
+        tags={"type": "map", "values": "Region"},
+        either=["null", "boolean", "long", {"type": "string", "avro.java.string": "String"}],
+        raw="bytes",
+        last="int",
+    ) | {"namespace": "claims"}
+    events = [
+        {"home": {"region": "N"}, "work": work, "scores": [0.5] * n, "tags": {"k": "S"}, "either": either}
+        | {"raw": b"\xff" * n, "last": -n}
+        for n, (work, either) in enumerate(product([None, {"region": "S"}], [None, True, 7, "x"]))
+    ]
+    messages = [avro(registry, schema, event) for event in events]
+    assert open_codec("registry", WHOLE, open_registry())(messages) == (events, {})
+    assert values(messages, "work.region", format="registry") == [""] * 4 + ["S"] * 4
 
 
 def test_a_single_precision_score_on_the_threshold_is_positive(registry):
