@@ -109,7 +109,7 @@ def age(span: timedelta) -> str:
 
 def guarantee(report: Report) -> str:
     return (
-        f"With {100 * (1 - report.alpha):g}% confidence, all of a version's intervals hold together, however "
-        "often you look, if cases are independent and labels are right. The worst case holds whatever the "
-        "missing labels are."
+        f"With {100 * (1 - report.alpha):g}% confidence, a version's intervals over the frame all hold "
+        "together, however often you look, if cases are independent and labels are right. The worst case "
+        "holds whatever the missing labels are, unless the monitor declares them missing at random."
     )

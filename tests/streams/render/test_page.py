@@ -106,6 +106,9 @@ def test_a_regression_comes_first_and_is_drawn_in_its_own_row(page, open_file, w
     def value_at(mark):
         return 0.10 + 0.05 * (centre(mark, "x") - at_10) / (at_15 - at_10)
 
+    expect(page.locator("#metric-3 .forest .point")).to_have_count(
+        len(report.cohorts)
+    )  # far below the screen
     assert value_at(dot) == pytest.approx(rate.estimate, abs=0.002)
     assert value_at(plot.locator(".shapelayer path")) == pytest.approx(0.12, abs=0.002)
     assert fits(page)

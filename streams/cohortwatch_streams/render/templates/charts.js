@@ -1,4 +1,4 @@
-// Draws each .chart from the JSON inside it, once it comes near the screen.
+// Draws each .chart from the JSON inside it: those near the screen first, and folded ones once they open.
 
 const theme = name => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const faint = (colour, opacity) => theme(colour) + Math.round(255 * opacity).toString(16).padStart(2, "0");
@@ -75,8 +75,10 @@ function trendFigure({ lines, limits, window, factor, unit }) {
   };
 }
 
+const undrawn = chart => chart.clientWidth > 0 && chart.drawnAt !== chart.clientWidth;
+
 function draw(chart) {
-  if (!chart.clientWidth || chart.drawnAt === chart.clientWidth) return;
+  if (!undrawn(chart)) return;
   const spec = JSON.parse(chart.querySelector("script").textContent);
   const { data, layout } = (spec.kind === "forest" ? forestFigure : trendFigure)(spec);
   chart.drawnAt = chart.clientWidth;
@@ -94,6 +96,17 @@ const nearScreen = new IntersectionObserver(
 function watchCharts() {
   nearScreen.disconnect();
   charts().forEach(chart => nearScreen.observe(chart));
+  clearTimeout(nextDrawing);
+  nextDrawing = setTimeout(drawTheRest, 300);
+}
+
+// One at a time, so that the page stays responsive. A screenshot of the whole page then has them all.
+let nextDrawing;
+function drawTheRest() {
+  const chart = [...charts()].find(chart => chart.checkVisibility() && undrawn(chart));
+  if (!chart) return;
+  draw(chart);
+  nextDrawing = setTimeout(drawTheRest, 20);
 }
 
 addEventListener("resize", watchCharts);
