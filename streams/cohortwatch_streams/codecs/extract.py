@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from cohortwatch import limits
 from cohortwatch.mapping.batch import Batch
 from cohortwatch.mapping.facts import F, Rows
 from cohortwatch.mapping.mapped import Mapped, Refusal
@@ -25,8 +26,7 @@ if TYPE_CHECKING:
 # The `field` of a refusal that concerns a whole message.
 MESSAGE = "message"
 # Each bad item of a list becomes a record in the rejects topic, and can be as small as one byte.
-MOST_CASES = 100_000
-_TOO_MANY = f"holds more than {MOST_CASES:,} cases"
+_TOO_MANY = f"holds more than {limits.CASES_PER_MESSAGE:,} cases"
 
 
 @dataclass(frozen=True)
@@ -81,9 +81,9 @@ class Extractor:
 
         if self._each:
             cases, counts = self._listed_cases(opened, metadata, kept)
-            faults |= dict.fromkeys((counts > MOST_CASES).nonzero()[0].tolist(), _TOO_MANY)
+            faults |= dict.fromkeys((counts > limits.CASES_PER_MESSAGE).nonzero()[0].tolist(), _TOO_MANY)
             ignored.update((kept & (counts == 0)).nonzero()[0].tolist())
-            counts[counts > MOST_CASES] = 0
+            counts[counts > limits.CASES_PER_MESSAGE] = 0
         else:
             cases = opened.bodies if kept.all() else list(compress(opened.bodies, kept.tobytes()))
             counts = kept.astype(np.intp)
@@ -109,7 +109,7 @@ class Extractor:
         found = compress(self._of_messages(self._each, opened, metadata), kept.tobytes())
         lists = [value if type(value) is list else [value] for value in found]
         counts[kept] = list(map(len, lists))
-        return list(chain.from_iterable(one for one in lists if len(one) <= MOST_CASES)), counts
+        return list(chain.from_iterable(one for one in lists if len(one) <= limits.CASES_PER_MESSAGE)), counts
 
     def _of_messages(self, places: list[Place], opened: Opened, metadata: Metadata) -> list[Any]:
         documents = {"message": opened.messages, "body": opened.bodies}

@@ -1,7 +1,7 @@
 """JSON. Each payload is parsed by itself, so a broken one cannot run into its neighbour."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -11,6 +11,7 @@ from cohortwatch import limits
 from cohortwatch_streams.codecs.codec import TOO_DEEP, Codec, Decoded, Unreadable, collect
 from cohortwatch_streams.codecs.shape import Shape
 
+_SCANNED_AT_ONCE = 1_000  # stays in the processor's cache
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'\0"[]{}'))
 _STEP = np.zeros(256, np.int8)
 _STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
@@ -34,7 +35,7 @@ def json_codec(shape: Shape) -> Codec:
                 raise Unreadable("is not valid JSON") from None
 
         decoded = collect(map(decode, payloads), recover)
-        suspects = [position for position in _bracketed(payloads) if position not in decoded.faults]
+        suspects = [at for at in _bracketed(payloads, len(decoded.faults)) if at not in decoded.faults]
         for index in _too_deep([payloads[position] for position in suspects]):
             decoded.documents[suspects[index]], decoded.faults[suspects[index]] = None, TOO_DEEP
         return decoded
@@ -53,16 +54,16 @@ def _standard(payload: bytes) -> bytes:
     return msgspec.json.encode(document)
 
 
-def _bracketed(payloads: Sequence[bytes]) -> list[int]:
+def _bracketed(payloads: Sequence[bytes], faulty: int) -> Iterator[int]:
     """The payloads with enough opening brackets to be too deep, which is a tenth of the cost of knowing."""
-    text = np.frombuffer(bytearray().join(payloads), np.uint8)
-    text |= 0x20  # makes [ a {
-    opening = np.equal(text, ord("{"), out=text.view(np.bool_)).nonzero()[0]
-    if len(opening) <= limits.NESTING:
-        return []
-    ends = np.fromiter(map(len, payloads), np.intp, len(payloads)).cumsum()
-    counts = np.diff(opening.searchsorted(ends), prepend=0)
-    return (counts > limits.NESTING).nonzero()[0].tolist()
+    for first in range(0, len(payloads), _SCANNED_AT_ONCE):
+        some = payloads[first : first + _SCANNED_AT_ONCE]
+        opening = (np.frombuffer(b"".join(some), np.uint8) | 0x20) == ord("{")  # 0x20 makes [ a {
+        # Every payload that was read has one bracket of its own.
+        if np.count_nonzero(opening) - (len(some) - faulty) >= limits.NESTING:
+            ends = np.fromiter(map(len, some), np.intp, len(some)).cumsum()
+            counts = np.diff(opening.nonzero()[0].searchsorted(ends), prepend=0)
+            yield from (first + (counts > limits.NESTING).nonzero()[0]).tolist()
 
 
 def _too_deep(valid: list[bytes]) -> list[int]:
