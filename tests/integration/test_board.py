@@ -4,8 +4,8 @@ import asyncio
 from contextlib import asynccontextmanager
 
 import pytest
-from cohortwatch_streams.connections.redis import open_redis
 
+from cohortwatch_streams.connections.redis import open_redis
 from cohortwatch_streams.serve.board import KEY, Board
 from tests.services import Redis
 from tests.streams.serve.samples import ago, monitor, report
