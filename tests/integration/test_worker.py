@@ -13,7 +13,7 @@ from confluent_kafka import Producer, TopicPartition
 from cohortwatch_streams.cli.main import main
 from tests.integration.topics import produce, read_all, unique
 from tests.integration.workers import Worker
-from tests.services import free_port, wait_until
+from tests.services import Kafka, free_port, wait_until
 
 ADULT = Path(__file__).parents[1] / "data" / "adult"
 LIVE = """
@@ -203,6 +203,17 @@ def test_input_deleted_before_it_was_read_is_a_blind_spot_and_a_recreated_topic_
             kafka, labels, [{"id": f"new-{n}", "at": time.time(), "label": 1} for n in range(5)], partition=0
         )
         assert worker.start().wait_for_report(name, after(time.time()))["intake"]["labels"] == 15
+
+
+def test_a_worker_without_its_broker_still_stops_when_told(cleanup):
+    broker = cleanup.enter_context(Kafka())
+    for side in ("predictions", "labels"):
+        broker.create_topic(f"alone.{side}")
+    with Worker(broker.address, LIVE.format(name="alone")) as worker:
+        worker.wait_for_report("alone")
+        broker.stop(kill=True)
+        time.sleep(2)
+        assert worker.stop() == 0
 
 
 def refusal(broker, monitor, *arguments):

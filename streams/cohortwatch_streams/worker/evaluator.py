@@ -21,7 +21,7 @@ from cohortwatch_streams.worker.tables import JournalTable
 
 ASK_AGAIN_SECONDS = 5.0
 # A slow evaluation rests this many times as long, and so leaves most of the processor to intake.
-REST = 3
+REST, LONGEST_REST_SECONDS = 3, 10
 
 
 class Evaluator:
@@ -68,7 +68,9 @@ class Evaluator:
                     await self._ask(collector.awaited)
             elif self._changed:
                 self._changed = False
-                pause = max(TICK_SECONDS / 2, REST * await self._evaluate(collector))
+                pause = max(
+                    TICK_SECONDS / 2, min(REST * await self._evaluate(collector), LONGEST_REST_SECONDS)
+                )
 
     async def _evaluate(self, collector: Collector) -> float:
         began = time.monotonic()
