@@ -1,5 +1,3 @@
-import sys
+from cohortwatch_streams.cli.main import launch
 
-from cohortwatch_streams.cli.main import main
-
-sys.exit(main())
+launch()

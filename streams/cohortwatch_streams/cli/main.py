@@ -1,9 +1,11 @@
 """The `cohortwatch` command."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from cohortwatch.errors import BadInput, Failure
 
@@ -41,3 +43,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2 if isinstance(error, BadInput) else 1
     except KeyboardInterrupt:
         return 130
+
+
+def launch() -> NoReturn:
+    """Leaves without shutting the interpreter down, which Arrow's threads can crash and Faust's can stall."""
+    try:
+        status = main()
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        status = 1
+    except Exception:
+        status = 1
+        sys.excepthook(*sys.exc_info())
+    sys.stderr.flush()
+    os._exit(status)

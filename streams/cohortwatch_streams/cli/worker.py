@@ -2,11 +2,8 @@
 
 import argparse
 import os
-import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
-
-from cohortwatch.errors import BadInput, Failure
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,36 +64,25 @@ def run(arguments: argparse.Namespace) -> int:
             logging.INFO if arguments.log_level == "debug" else logging.CRITICAL
         )
 
-    async def until_signalled() -> None:
-        worker = asyncio.create_task(
-            run_worker(
-                monitors,
-                arguments.broker,
-                host=arguments.host,
-                port=arguments.port,
-                redis_url=arguments.redis,
-                open_access=arguments.no_auth,
-                data_dir=arguments.data_dir,
-                replication=arguments.replication,
-                create_topics=not arguments.existing_topics,
-                embedded=arguments.embedded_broker,
-                session_seconds=arguments.session_timeout,
-            )
+    loop = asyncio.new_event_loop()
+    worker = loop.create_task(
+        run_worker(
+            monitors,
+            arguments.broker,
+            host=arguments.host,
+            port=arguments.port,
+            redis_url=arguments.redis,
+            open_access=arguments.no_auth,
+            data_dir=arguments.data_dir,
+            replication=arguments.replication,
+            create_topics=not arguments.existing_topics,
+            embedded=arguments.embedded_broker,
+            session_seconds=arguments.session_timeout,
         )
-        for signum in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(signum, worker.cancel)
-        await asyncio.wait([worker])
-        _exit(None if worker.cancelled() else worker.exception())
-
-    asyncio.run(until_signalled())
+    )
+    for signum in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(signum, worker.cancel)
+    # Not `asyncio.run`, which would wait for Faust's tasks; they can outlive a broker that is gone.
+    with suppress(asyncio.CancelledError):
+        loop.run_until_complete(worker)
     return 0
-
-
-def _exit(error: BaseException | None) -> NoReturn:
-    """Leave without waiting for Faust's threads and tasks, which can outlive a broker that is gone."""
-    if isinstance(error, BadInput | Failure):
-        print(f"cohortwatch: {error}", file=sys.stderr)
-    elif error:
-        sys.excepthook(type(error), error, error.__traceback__)
-    sys.stderr.flush()
-    os._exit(0 if error is None else 2 if isinstance(error, BadInput) else 1)
