@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cohortwatch.cases.join import LabelHistories
+from cohortwatch.cases.join import LabelHistories, is_earliest_of_its_case
 from cohortwatch.cases.order import Events, Flags, among, follows_same, union
 from cohortwatch.mapping.facts import Labels
 
@@ -14,7 +14,7 @@ def still_needed(events: Events, cutoff: int, retention: int) -> tuple[Flags, Fl
     scores stays for good, so it sheds what is a further `retention` older and can pair with nothing more.
     """
     predictions, labels = events
-    first = ~follows_same(predictions.key, predictions.check, predictions.version)
+    first = is_earliest_of_its_case(predictions)
     decided = predictions.time[first][np.cumsum(first) - 1]
     recent_labels = labels.key[labels.time >= cutoff]
     kept = union(predictions.key[decided >= cutoff], recent_labels[~among(recent_labels, predictions.key)])

@@ -71,13 +71,13 @@ class LabelHistories:
         return rows
 
 
-def earliest_of_each_case(predictions: Predictions) -> Predictions:
-    return predictions[~follows_same(predictions.key, predictions.check, predictions.version)]
+def is_earliest_of_its_case(predictions: Predictions) -> Flags:
+    return ~follows_same(predictions.key, predictions.check, predictions.version)
 
 
 def join(monitor: Monitor, events: Events) -> tuple[Cases, dict[str, int]]:
     """The cases, and the tallies that describe the facts behind them."""
-    predictions, labels = earliest_of_each_case(events.predictions), events.labels
+    predictions, labels = events.predictions[is_earliest_of_its_case(events.predictions)], events.labels
     cases = Cases(predictions, np.full(len(predictions), SILENT), np.zeros_like(predictions.score))
     tallies = {"conflicts": len(events.predictions) - len(predictions)}
     if not len(labels):

@@ -1,5 +1,7 @@
 """Old buckets are merged, so that the counts stop growing."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from cohortwatch.counts.ledger import ARCHIVE, Ints
@@ -8,16 +10,22 @@ from cohortwatch.instants import DAY, HOUR, MINUTE
 KEPT = 400
 
 
+def tiers_of(bucket_size: int) -> tuple[int, ...]:
+    """The lengths that a bucket has as it ages."""
+    tiers = [bucket_size]
+    for coarser in (MINUTE, HOUR, DAY):
+        if coarser > tiers[-1] and coarser % tiers[-1] == 0:
+            tiers.append(coarser)
+    return tuple(tiers)
+
+
 def rolled_up(buckets: Ints, end: int, bucket_size: int) -> Ints:
     """Where each bucket goes: KEPT stay before `end`, then KEPT minutes, hours and days, then the archive.
 
     Rolling up for an earlier `end` first does not change the result. Shards do that, and the report does it
     again for the end of its frame, so that files and topics give the same report.
     """
-    finer = bucket_size
-    for coarser in (MINUTE, HOUR, DAY):
-        if coarser > finer and coarser % finer == 0:
-            edge = (end - KEPT * finer) // coarser * coarser
-            buckets = np.where(buckets < edge, buckets // coarser * coarser, buckets)
-            finer = coarser
+    for finer, coarser in pairwise(tiers_of(bucket_size)):
+        edge = (end - KEPT * finer) // coarser * coarser
+        buckets = np.where(buckets < edge, buckets // coarser * coarser, buckets)
     return np.where(buckets < end // DAY * DAY - KEPT * DAY, ARCHIVE, buckets)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cohortwatch.counts.ledger import ARCHIVE, Ints, Ledger
-from cohortwatch.counts.rollup import KEPT, rolled_up
-from cohortwatch.instants import DAY, HOUR, MINUTE
+from cohortwatch.counts.rollup import KEPT, rolled_up, tiers_of
+from cohortwatch.instants import DAY
 from cohortwatch.monitor.spec import Monitor
 
 FOREVER = 2**62
@@ -24,12 +24,7 @@ class Frame:
 
     @property
     def tiers(self) -> tuple[int, ...]:
-        """The lengths that a bucket has as it ages."""
-        tiers = [self.bucket]
-        for coarser in (MINUTE, HOUR, DAY):
-            if coarser > tiers[-1] and coarser % tiers[-1] == 0:
-                tiers.append(coarser)
-        return tuple(tiers)
+        return tiers_of(self.bucket)
 
     def rolled(self, buckets: Ints) -> Ints:
         """The distinct buckets that remain after roll-up, whether or not the ledger had it done."""

@@ -71,7 +71,8 @@ def read_decisions(
 
 
 def _threshold(source: PredictionInput, version: str) -> float:
-    return source.thresholds.get(version, math.nan if source.threshold is None else source.threshold)
+    threshold = source.threshold_of(version)
+    return math.nan if threshold is None else threshold
 
 
 def read_labels(batch: Batch, monitor: Monitor) -> tuple[Floats, Mask]:

@@ -77,6 +77,9 @@ class PredictionInput(Input, frozen=True, kw_only=True):
     prediction: Field | None = None
     eligible: Filter = {}
 
+    def threshold_of(self, version: str) -> float | None:
+        return self.thresholds.get(version, self.threshold)
+
 
 class LabelInput(Input, frozen=True, kw_only=True):
     label: Field

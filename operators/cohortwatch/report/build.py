@@ -195,7 +195,7 @@ def _version_info(monitor: Monitor, history: History, eligible: int, live: bool)
     start = int(history.buckets[0])
     return VersionInfo(
         name=history.version,
-        threshold=monitor.predictions.thresholds.get(history.version, monitor.predictions.threshold),
+        threshold=monitor.predictions.threshold_of(history.version),
         eligible=eligible,
         window=window_of(start, history.end if history.buckets[-1] else None),
         live=live,

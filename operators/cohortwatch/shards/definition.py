@@ -9,7 +9,6 @@ from msgspec import Struct
 from cohortwatch.errors import BadInput
 from cohortwatch.instants import format_duration
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch.shards.routing import threshold_of
 
 # How events are spelled may change, and so may what is only assumed when reading the counts.
 _FREE = {"format", "envelope", "each", "time_format", "thresholds", "missing", "final"}
@@ -46,7 +45,7 @@ def check_unchanged(monitor: Monitor, records: Iterable[Definition]) -> None:
         f"the threshold of version {version}": None
         for record in later
         for version, threshold in record.thresholds.items()
-        if threshold != threshold_of(monitor, version) and "predictions.threshold" not in changed
+        if threshold != monitor.predictions.threshold_of(version) and "predictions.threshold" not in changed
     }
     if changed:
         raise BadInput(

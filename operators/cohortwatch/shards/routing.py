@@ -82,7 +82,7 @@ class Router:
         if isinstance(facts, Predictions) and len(facts):
             codes = names if len(names) <= _FEW_VERSIONS else np.unique(facts.version).tolist()
             stretch.versions = {
-                code: (names[code], threshold_of(self._monitor, names[code])) for code in codes
+                code: (names[code], self._monitor.predictions.threshold_of(names[code])) for code in codes
             }
         if _size(stretch) <= wire.RECORD_BYTES:
             return [stretch]
@@ -107,10 +107,6 @@ class Router:
             parcel.stretches.append(stretch)
             room -= _size(stretch)
         yield wire.pack(parcel)
-
-
-def threshold_of(monitor: Monitor, version: str) -> float | None:
-    return monitor.predictions.thresholds.get(version, monitor.predictions.threshold)
 
 
 def _size(stretch: Stretch) -> int:

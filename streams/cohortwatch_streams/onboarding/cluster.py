@@ -15,7 +15,7 @@ from cohortwatch.monitor.spec import Monitor
 from cohortwatch_streams.connections.kafka import ask, client_options, open_admin, silenced
 from cohortwatch_streams.onboarding.remarks import Remarks
 from cohortwatch_streams.worker.startup import Cluster, input_topics, matches_stored
-from cohortwatch_streams.worker.topics import TopicKeeper, Topics
+from cohortwatch_streams.worker.topics import TopicKeeper, Topics, group_of
 
 
 class Right(IntFlag):
@@ -128,7 +128,7 @@ async def _check_own(broker: str, monitor: Monitor, remarks: Remarks) -> None:
             remarks.problem(str(error))
 
     # Kafka checks the right to join before it finds that there is no such member, and nothing changes.
-    group = f"cohortwatch.{monitor.name}"
+    group = group_of(monitor)
     answer = await ask(broker, HeartbeatRequest(group, 0, "cohortwatch-check"))
     if answer.error_code == GroupAuthorizationFailedError.errno:
         remarks.problem(f"this user lacks Read on consumer group {group}")

@@ -18,7 +18,7 @@ from cohortwatch_streams.worker.intake import Intake
 from cohortwatch_streams.worker.shards import Shards
 from cohortwatch_streams.worker.stage import Setting, Stage, Term
 from cohortwatch_streams.worker.startup import Cluster, input_topics
-from cohortwatch_streams.worker.topics import Topics
+from cohortwatch_streams.worker.topics import Topics, group_of
 
 
 class Pipeline:
@@ -32,7 +32,7 @@ class Pipeline:
         data_dir: Path | None,
     ) -> None:
         self._app = App(
-            f"cohortwatch.{monitor.name}",
+            group_of(monitor),
             cluster.client_options,
             broker_session_timeout=cluster.session_seconds,
             datadir=data_dir,

@@ -34,6 +34,11 @@ _COMPACTED = {
 }
 
 
+def group_of(monitor: Monitor) -> str:
+    """The monitor's consumer group. The names of its topics begin with it."""
+    return f"cohortwatch.{monitor.name}"
+
+
 class Topic(NamedTuple):
     name: str
     partitions: int
@@ -54,7 +59,7 @@ class Topics:
 
     @classmethod
     def of(cls, monitor: Monitor) -> "Topics":
-        prefix = f"cohortwatch.{monitor.name}"
+        prefix = group_of(monitor)
         return cls(
             definition=Topic(f"{prefix}.definition", 1, _COMPACTED),
             facts=Topic(f"{prefix}.facts", monitor.shards, _kept_for(14 * DAY)),
