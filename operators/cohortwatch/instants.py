@@ -37,7 +37,7 @@ def format_duration(duration: int) -> str:
     for unit in "dhm":
         if duration and duration % _UNITS[unit] == 0:
             return f"{duration // _UNITS[unit]}{unit}"
-    return f"{duration / SECOND:g}s"
+    return f"{duration / SECOND:.15g}s"
 
 
 def to_datetime(instant: int) -> datetime:

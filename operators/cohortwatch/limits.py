@@ -18,3 +18,4 @@ MONITOR_VALUES = 50_000
 BACKTEST_STEPS = 10_000
 DURATION = 3650 * DAY
 WHOLE_FILE_BYTES = 512 << 20  # unpacked, of the exports that cannot be streamed: a workbook, or one JSON list
+ROWS_PER_TRANSACTION = 100_000  # changed rows among which the order of simultaneous changes is kept

@@ -18,11 +18,13 @@ def read_cells(batch: Batch, monitor: Monitor) -> NDArray[np.uint32]:
 
 def _positions(batch: Batch, monitor: Monitor, name: str) -> NDArray[np.integer]:
     dimension, words = monitor.cohorts[name], monitor.cohort_words[name]
-    field = dimension.source(name)
+    field, cohorts = dimension.source(name), monitor.cohort_slots.values[name]
+    # By their exact names, since a declared `Other` or `Unknown` is a cohort of its own.
+    other, unknown = cohorts.index(OTHER), cohorts.index(UNKNOWN)
     if not dimension.edges:
-        return interpreted(batch.read(field), lambda word: words.get(fold(word), words[OTHER]), np.uint32)
+        return interpreted(batch.read(field), lambda word: words.get(fold(word), other), np.uint32)
     values, blank, unreadable = read_numbers(batch, field, monitor.predictions.decimal)
     bands = np.searchsorted(dimension.edges, values, side="left")
-    bands[blank] = words[UNKNOWN]
-    bands[unreadable] = words[OTHER]
+    bands[blank] = unknown
+    bands[unreadable] = other
     return bands

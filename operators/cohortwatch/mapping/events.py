@@ -1,6 +1,7 @@
 """From columns of events to facts. Files and topics both come through here."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from cohortwatch.mapping.batch import Batch
 from cohortwatch.mapping.cells import read_cells
 from cohortwatch.mapping.facts import INELIGIBLE, WITHDRAWN, F, Labels, Predictions, version_code
 from cohortwatch.mapping.ids import read_ids, row_ids
+from cohortwatch.mapping.log_order import LogOrder
 from cohortwatch.mapping.mapped import Mapped
 from cohortwatch.mapping.outcomes import read_decisions, read_labels, read_versions
-from cohortwatch.mapping.times import read_times
+from cohortwatch.mapping.times import UNREADABLE, instants, read_times
 from cohortwatch.monitor.inputs import Field, Side, path_of
 from cohortwatch.monitor.spec import Monitor
 
@@ -21,6 +23,7 @@ from cohortwatch.monitor.spec import Monitor
 ROW = "$row"  # row numbers, which are the ids where the monitor maps none
 DELETED = "$withdrawn"  # true on a label that was taken back
 CHANGED_AT = "$changed_at"  # when a stored row was changed, which overrides the time that it holds
+LOGGED_AT = "$logged_at"  # when the database logged the event, be it a change or a new row
 
 _NO_ROWS = np.empty(0, np.intp)
 _LARGEST_SCORE = float(np.finfo(np.float32).max)
@@ -65,7 +68,10 @@ def map_predictions(
     return Mapped(facts, batch.open.nonzero()[0], sorted(batch.refusals), filtered, _NO_ROWS, names)
 
 
-def map_labels(monitor: Monitor, columns: Mapping[str, pa.Array], rows: int, now: int) -> Mapped[Labels]:
+def map_labels(
+    monitor: Monitor, columns: Mapping[str, pa.Array], rows: int, now: int, order: LogOrder | None = None
+) -> Mapped[Labels]:
+    """Give the batches of one input the same `order`."""
     source, batch = monitor.labels, Batch(columns, rows)
     filtered = batch.set_aside(~batch.passing(source.where))
     key, check = _ids(batch, monitor, "labels")
@@ -76,10 +82,22 @@ def map_labels(monitor: Monitor, columns: Mapping[str, pa.Array], rows: int, now
     value[deleted] = WITHDRAWN
     batch.open[deleted] = True
 
-    facts = _facts(
-        Labels, monitor, batch, [key, check, read_times(batch, source, now, columns.get(CHANGED_AT)), value]
-    )
+    time = read_times(batch, source, now, columns.get(CHANGED_AT))
+    if LOGGED_AT in columns and source.time:
+        # A label was known when its row was logged. A later date, as from a local clock east of UTC, would
+        # let it outlast its own corrections.
+        logged = instants(columns[LOGGED_AT], source)
+        as_logged = batch.open & (logged != UNREADABLE) & (time >= logged)
+        time = np.where(as_logged, logged, time)
+        time[as_logged] += (order or LogOrder()).steps(key[as_logged], time[as_logged], value[as_logged])
+
+    facts = _facts(Labels, monitor, batch, [key, check, time, value])
     return Mapped(facts, batch.open.nonzero()[0], sorted(batch.refusals), filtered, empty, {})
+
+
+def mapper(side: Side) -> Callable[[Monitor, Mapping[str, pa.Array], int, int], Mapped[Any]]:
+    """The function that maps the batches of one input, in their order."""
+    return map_predictions if side == "predictions" else partial(map_labels, order=LogOrder())
 
 
 def _id_field(monitor: Monitor, side: Side) -> Field:

@@ -28,6 +28,9 @@ _SPELLINGS = {
     )
     for mark, group in (".,", ",.")
 }
+# A currency's sign, with the letters that some have before it, as in US$ and R$.
+CURRENCY = r"(?:[a-zA-Z]{1,2}\$|[$¢£¤¥₠-₿฿])"
+_AMOUNT = re.compile(rf"([+-]?){CURRENCY}\s?(.+)|(.+?)\s?{CURRENCY}")
 _LONGEST = 400
 # What `_number` answers where there is no number. A blank is NaN.
 _UNREADABLE, _AMBIGUOUS = math.inf, -math.inf
@@ -68,14 +71,18 @@ def _parsed(column: pa.StringArray, decimal: str | None) -> tuple[Floats, Mask]:
 
 def _number(text: str, decimal: str | None) -> float:
     """
-    >>> [_number(text, None) for text in ("0,5", "1,234.5", "1.234,5", "12%")]
-    [0.5, 1234.5, 1234.5, 0.12]
+    >>> [_number(text, None) for text in ("0,5", "1,234.5", "1.234,5", "12%", "-$768.93", "($5)", "7,5 €")]
+    [0.5, 1234.5, 1234.5, 0.12, -768.93, -5.0, 7.5]
     """
     text = text.strip().lower().replace("\u2212", "-")
     if fold(text) in MISSING or text == "none":
         return math.nan
     if len(text) > _LONGEST:
         return _UNREADABLE
+    if text.startswith("(") and text.endswith(")"):  # how accounts show a negative amount
+        text = f"-{text[1:-1]}"
+    if amount := _AMOUNT.fullmatch(text):
+        text = "".join(amount.groups(""))
     readings = []
     for mark in decimal or ".,":
         if found := _SPELLINGS[mark].fullmatch(text):

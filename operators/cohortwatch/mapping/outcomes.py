@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Mapping
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from cohortwatch import limits
@@ -13,6 +14,7 @@ from cohortwatch.mapping.batch import Batch
 from cohortwatch.mapping.ids import NESTED, NOT_SINGLE
 from cohortwatch.mapping.numbers import Floats, read_numbers
 from cohortwatch.mapping.texts import Mask, distinct, interpreted
+from cohortwatch.mapping.vectors import read_vectors
 from cohortwatch.monitor.inputs import Field, PredictionInput
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.monitor.words import MISSING, fold
@@ -21,6 +23,7 @@ DEFAULT_VERSION = "default"
 
 _BLANK, _UNKNOWN_WORD = -1, -2
 _NOT_FINITE = "is not a finite number"
+_ROUNDING = 0.011  # of the sum of two probabilities that were written with two decimals
 _NESTED = re.compile(NESTED)
 
 
@@ -45,29 +48,100 @@ def read_versions(batch: Batch, field: Field | None) -> tuple[list[str], NDArray
 def read_decisions(
     batch: Batch, monitor: Monitor, versions: list[str], version_of_row: NDArray[np.int32]
 ) -> tuple[NDArray[np.integer] | Mask, Floats]:
-    """The predicted class and the score."""
+    """The predicted class and the score. A score is returned as that of the positive class."""
     source = monitor.predictions
     scored = source.score or (source.prediction if monitor.task == "numeric" else None)
-    score = np.zeros(batch.rows)
-    if scored is not None:
-        score, blank, unreadable = read_numbers(batch, scored, source.decimal)
-        batch.refuse(blank | unreadable, scored, _NOT_FINITE)
-        if "brier_score" in monitor.measures:
-            batch.refuse((score < 0) | (score > 1), scored, "is outside 0 to 1, which brier_score needs")
+    score = np.zeros(batch.rows) if scored is None else _scores(batch, scored, monitor)
     if monitor.task == "numeric":
         return np.zeros(batch.rows, np.uint8), score
-    if source.prediction is not None:
-        classes = _classes(batch, source.prediction, monitor.prediction_words, monitor)
-        batch.refuse(classes == _BLANK, source.prediction, "is missing")
-        return classes, score
-    thresholds = np.array([_threshold(source, name) for name in versions])
-    # Avro and Protobuf widen a single-precision 0.7 to 0.699999988, which is still on a threshold of 0.7.
+
+    predicted: NDArray[np.integer] | Mask
+    if field := source.prediction or (source.score if monitor.classes else None):
+        predicted = _predicted_classes(batch, field, monitor)
+    else:
+        thresholds = np.array([_threshold(source, name) for name in versions])
+        if source.version is not None:
+            batch.refuse(np.isnan(thresholds)[version_of_row], source.version, "has no entry in `thresholds`")
+        single = scored is not None and batch.stored_as(scored, pa.float32())
+        reached = _reaches(score, thresholds, version_of_row, single)
+        predicted = reached if source.score_for == "positive" else ~reached
+    return predicted, score if source.score_for == "positive" else 1 - score
+
+
+def off_threshold(
+    monitor: Monitor, version: str, predicted: NDArray[np.integer], score: NDArray[np.floating]
+) -> Mask:
+    """The facts of one version whose logged decision is not the one that its threshold would give."""
+    source = monitor.predictions
+    threshold = source.threshold_of(version)
+    if source.prediction is None or threshold is None:
+        return np.zeros(len(score), np.bool_)
+    # Facts keep a score in single precision, so one that is on the threshold may have been either side of it.
     with np.errstate(over="ignore"):
-        widened = thresholds.astype(np.float32)[version_of_row]
-    thresholds = thresholds[version_of_row]
-    if source.version is not None:
-        batch.refuse(np.isnan(thresholds), source.version, "has no entry in `thresholds`")
-    return (score >= thresholds) | (score == widened), score
+        kept = np.float32(threshold if source.score_for == "positive" else 1 - threshold)
+    wrong: Mask = np.where(predicted == 1, score < kept, score > kept)
+    return wrong
+
+
+def _reaches(score: Floats, thresholds: Floats, version_of_row: NDArray[np.int32], single: bool) -> Mask:
+    """At or above the threshold. `single` says that the scores were stored in single precision.
+
+    Such a number has two spellings: 0.3, and widened, 0.30000001192. Either is on a threshold of the other.
+    """
+    with np.errstate(over="ignore"):
+        narrowed = thresholds.astype(np.float32)
+    shortest = np.where(
+        single | (narrowed == thresholds), narrowed.astype(str).astype(np.float64), thresholds
+    )
+    reached: Mask = score >= np.minimum(thresholds, shortest)[version_of_row]
+    reached |= score == narrowed[version_of_row]
+    return reached
+
+
+def _scores(batch: Batch, field: Field, monitor: Monitor) -> Floats:
+    score, blank, unreadable = read_numbers(batch, field, monitor.predictions.decimal)
+    if unreadable.any() and monitor.task != "numeric":
+        vectors = read_vectors(batch.read(field), monitor.class_count)
+        if vectors is not None:
+            listed = ~np.isnan(vectors[:, 0])
+            chosen = (
+                vectors.max(axis=1) if monitor.classes else _of_scored_class(batch, field, monitor, vectors)
+            )
+            score, unreadable = np.where(listed, chosen, score), unreadable & ~listed
+    one_each = " or one for each of `classes`" * bool(monitor.classes)
+    batch.refuse(blank | unreadable, field, _NOT_FINITE + one_each)
+    if "brier_score" in monitor.measures:
+        batch.refuse((score < 0) | (score > 1), field, "is outside 0 to 1, which brier_score needs")
+    return score
+
+
+def _of_scored_class(batch: Batch, field: Field, monitor: Monitor, pairs: Floats) -> Floats:
+    """Two numbers that add up to 1 are the probabilities of the classes 0 and 1. Words have no such order."""
+    meanings = [monitor.label_words.get(word) for word in "01"]
+    ordered = meanings in ([0, 1], [1, 0])
+    unclear = np.abs(pairs.sum(axis=1) - 1) > _ROUNDING if ordered else ~np.isnan(pairs[:, 0])
+    batch.refuse(unclear, field, "is a list; end the path with the place of the score, as in .0 or .1")
+    return pairs[:, meanings.index(monitor.predictions.score_for == "positive") if ordered else 0]
+
+
+def _predicted_classes(batch: Batch, field: Field, monitor: Monitor) -> NDArray[np.int16]:
+    """With `classes`, a list of one number for each predicts the first of its largest."""
+    column = batch.read(field)
+    vectors = read_vectors(column, monitor.class_count) if monitor.classes else None
+    if vectors is None:
+        classes = _meanings(column, monitor.prediction_words)
+    else:
+        classes, others = vectors.argmax(axis=1).astype(np.int16), np.isnan(vectors[:, 0])
+        classes[others] = _meanings(column.filter(others), monitor.prediction_words)
+    if monitor.predictions.prediction is None:
+        batch.refuse(
+            batch.open if vectors is None else others,
+            field,
+            "is not one number for each of `classes`; map `prediction`",
+        )
+    _refuse_unknown(batch, field, classes, monitor)
+    batch.refuse(classes == _BLANK, field, "is missing")
+    return classes
 
 
 def _threshold(source: PredictionInput, version: str) -> float:
@@ -79,7 +153,8 @@ def read_labels(batch: Batch, monitor: Monitor) -> tuple[Floats, Mask]:
     """The value of each label, and the rows that hold none yet."""
     source = monitor.labels
     if monitor.task != "numeric":
-        classes = _classes(batch, source.label, monitor.label_words, monitor)
+        classes = _meanings(batch.read(source.label), monitor.label_words)
+        _refuse_unknown(batch, source.label, classes, monitor)
         return classes.astype(np.float64), classes == _BLANK
     values, blank, unreadable = read_numbers(batch, source.label, source.decimal)
     batch.refuse(unreadable, source.label, _NOT_FINITE)
@@ -89,12 +164,14 @@ def read_labels(batch: Batch, monitor: Monitor) -> tuple[Floats, Mask]:
     return values, blank
 
 
-def _classes(batch: Batch, field: Field, words: Mapping[str, int], monitor: Monitor) -> NDArray[np.int16]:
+def _meanings(column: pa.Array, words: Mapping[str, int]) -> NDArray[np.int16]:
     def meaning(text: str) -> int:
         word = fold(text)
         return words.get(word, _BLANK if word in MISSING else _UNKNOWN_WORD)
 
-    classes = interpreted(batch.read(field), meaning, np.int16)
+    return interpreted(column, meaning, np.int16)
+
+
+def _refuse_unknown(batch: Batch, field: Field, classes: NDArray[np.int16], monitor: Monitor) -> None:
     cause = "is not one of `classes`" if monitor.classes else "is not a `positive` or a `negative` word"
     batch.refuse(classes == _UNKNOWN_WORD, field, cause)
-    return classes

@@ -39,6 +39,11 @@ _FORMS = {
     PLAIN: pa.float64(),
 }
 _LONGEST = 40
+_PERIODS = {
+    r"(\d{4}-\d\d)": r"\1-01",
+    r"(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d": r"\1",
+    **{rf"(\d{{4}})Q{quarter + 1}": rf"\1-{3 * quarter + 1:02}-01" for quarter in range(4)},
+}
 
 # An epoch count is in the finest unit that puts it in 1980 or later.
 _UNITS = np.array([EPOCH_UNITS[f"epoch_{unit}"] for unit in ("s", "ms", "us", "ns")])
@@ -81,7 +86,11 @@ def _from_timestamps(column: pa.Array, zone: str | None) -> Instants:
         limit = np.datetime64(_FAR, "us").astype(ticks.dtype)
         ticks = np.clip(ticks, np.zeros((), ticks.dtype), limit)
     times: Instants = ticks.astype("datetime64[us]").view(np.int64)
-    if zone is None or getattr(column.type, "tz", None):
+    return _from_wall_clock(times, None if getattr(column.type, "tz", None) else zone)
+
+
+def _from_wall_clock(times: Instants, zone: str | None) -> Instants:
+    if zone is None:
         return times
     local = pa.array(np.maximum(times, 0), pa.timestamp("us"))
     zoned = pc.assume_timezone(local, zone, ambiguous="earliest", nonexistent="latest")
@@ -101,7 +110,7 @@ def _from_epoch(column: pa.Array, source: Input) -> Instants:
     counts = np.minimum(counts, _FAR * 1000 // unit)
     whole = counts.astype(np.int64)
     times = whole * unit // 1000 + np.rint((counts - whole) * (unit / 1000)).astype(np.int64)
-    return np.where(known, times, UNREADABLE)
+    return _from_wall_clock(np.where(known, times, UNREADABLE), source.zone_of_counts)
 
 
 def _from_texts(column: pa.StringArray, source: Input) -> Instants:
@@ -128,12 +137,17 @@ def _from_texts(column: pa.StringArray, source: Input) -> Instants:
 
 
 def _tidied(column: pa.StringArray) -> pa.StringArray:
-    """ISO 8601 as databases and logging libraries bend it: 2026-01-05 09:30:00,5 UTC."""
+    """ISO 8601 as databases and logging libraries bend it: 2026-01-05 09:30:00,5 UTC.
+
+    A month, a quarter or a week, as pandas writes a period, stands for its first day.
+    """
     parts = (
         r"^(\d{4}-\d\d-\d\d[T ][\d:]{5,8})(?:[.,](\d{1,9})\d*)? ?"
         r"(?:(Z|[+-][\d:]{2,5})(?: UTC|\[[\w/+-]+\])?|(UTC|GMT))?$"
     )
     column = pc.ascii_upper(pc.utf8_trim_whitespace(column))
+    for period, first_day in _PERIODS.items():
+        column = pc.replace_substring_regex(column, f"^{period}$", first_day)
     column = pc.replace_substring_regex(column, parts, r"\1.\2\3\4")
     column = pc.replace_substring_regex(column, r"^([\d:T -]{16,19})\.(Z|[+-][\d:]+|UTC|GMT)?$", r"\1\2")
     return pc.replace_substring_regex(column, r"^([\d:T .-]{16,29})(?:UTC|GMT)$", r"\1Z")

@@ -139,15 +139,21 @@ def _check_task(monitor: Monitor) -> None:
 def _check_decision(monitor: Monitor) -> None:
     source = monitor.predictions
     has_threshold = source.threshold is not None or bool(source.thresholds)
+    yes_or_no_score = monitor.task == "binary" and source.score
+    _need(
+        yes_or_no_score or source.score_for == "positive",
+        "predictions.score_for",
+        "needs a yes-or-no `score`",
+    )
+    _need(source.version or not source.thresholds, "predictions.thresholds", "needs `version`")
     if monitor.task == "binary" and source.prediction is None:
         _need(source.score, "predictions", "needs `score` with `threshold`, or `prediction`")
         _need(has_threshold, "predictions.threshold", "is required with `score`")
-        _need(source.version or not source.thresholds, "predictions.thresholds", "needs `version`")
         _need(source.positive is None, "predictions.positive", "needs `prediction`")
         return
-    _need(not has_threshold, "predictions.threshold", "is only for a yes-or-no `score` without `prediction`")
+    _need(yes_or_no_score or not has_threshold, "predictions.threshold", "is only for a yes-or-no `score`")
     if monitor.task == "multiclass":
-        _need(source.prediction, "predictions.prediction", "is required with `classes`")
+        _need(source.prediction or source.score, "predictions.prediction", "is required with `classes`")
     elif monitor.task == "numeric":
         _need(
             not (source.score and source.prediction), "predictions", "takes `score` or `prediction`, not both"

@@ -68,10 +68,18 @@ class Input(Section, frozen=True, kw_only=True):
     def words(self) -> dict[str, int]:
         return binary_words(listed(self.positive), listed(self.negative))
 
+    @property
+    def zone_of_counts(self) -> str | None:
+        """The zone of a time that comes as a number. That is an instant, whatever `timezone` says, unless it
+        counts days or is a column of a Debezium row, which sends the wall clock as if it were UTC."""
+        in_a_row = self.envelope == "debezium" and not (path_of(self.time) or "").startswith("$")
+        return self.timezone if in_a_row or self.time_format == "epoch_days" else None
+
 
 class PredictionInput(Input, frozen=True, kw_only=True):
     version: Field | None = None
     score: Field | None = None
+    score_for: Literal["positive", "negative"] = "positive"
     threshold: float | None = None
     thresholds: dict[str, float] = {}
     prediction: Field | None = None

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from difflib import get_close_matches
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import msgspec
+import numpy as np
 
 from cohortwatch import limits
 from cohortwatch.errors import BadInput
+from cohortwatch.instants import format_duration
 from cohortwatch.monitor.inputs import Section
 
 _UNSET = (None, "", "~", "null")
@@ -29,6 +32,16 @@ def nearest(word: str, known: Iterable[str]) -> str:
     return (
         f"found only {', '.join(listed[:20])}{', ...' * (len(listed) > 20)}" if listed else "there are none"
     )
+
+
+def duration_text(duration: str | timedelta | np.timedelta64) -> str:
+    """
+    >>> duration_text(timedelta(days=30))
+    '30d'
+    """
+    if isinstance(duration, str):
+        return duration
+    return format_duration(int(np.timedelta64(duration, "us").astype(np.int64)))
 
 
 def problem(path: str, cause: str) -> BadInput:
@@ -90,6 +103,8 @@ def _shape_of(kind: Any) -> type:
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, timedelta | np.timedelta64):
+        return duration_text(value)
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 

@@ -6,7 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 
-from cohortwatch.mapping.events import CHANGED_AT, DELETED
+from cohortwatch.mapping.events import CHANGED_AT, DELETED, LOGGED_AT
+from cohortwatch.mapping.times import EARLIEST
 from cohortwatch.monitor.inputs import Input, LabelInput
 from cohortwatch_streams.codecs.shape import Keys, pluck, spellings
 
@@ -105,24 +106,31 @@ class Debezium(Envelope):
 
         # A decision was made even if its row is deleted later. Truncates and messages name no row.
         ignored = ("t", "m") if isinstance(self.source, LabelInput) else ("t", "m", "d")
-        times: list[int | None] = [None] * len(messages)
-        clocks = [(pluck(messages, keys), unit) for keys, unit in self._CLOCKS.items()]
+        logged = self._log_times(messages)
+        changed: list[int | None] = [None] * len(messages)
         for position in compress(range(len(messages)), (op not in ("c", "r") for op in operations)):
             if operations[position] in ignored:
                 opened.ignored.append(position)
             elif operations[position] not in ("u", "d"):
                 opened.faults[position] = "is not a Debezium change event: it has no known `op`"
-            elif time := _first_time([(ticks[position], unit) for ticks, unit in clocks]):
-                times[position] = time
+            elif logged[position]:
+                changed[position] = logged[position]
             else:
                 opened.faults[position] = "is a Debezium change with no `ts_ms` to date it"
         opened.columns[DELETED] = pa.array(deleted, pa.bool_())
-        opened.columns[CHANGED_AT] = pa.array(times, pa.timestamp("us", "UTC"))
+        opened.columns[CHANGED_AT] = pa.array(changed, pa.timestamp("us", "UTC"))
+        opened.columns[LOGGED_AT] = pa.array(logged, pa.timestamp("us", "UTC"))
         return opened
 
-
-def _first_time(clocks: list[tuple[Any, int]]) -> int | None:
-    return next((n * unit for n, unit in clocks if type(n) is int and 0 < n * unit < 2**62), None)
+    def _log_times(self, messages: list[Any]) -> list[int | None]:
+        """By the first clock that each message has."""
+        times: list[int | None] = [None] * len(messages)
+        for keys, unit in self._CLOCKS.items():
+            times = [
+                time or (ticks * unit if type(ticks) is int and EARLIEST <= ticks * unit < 2**62 else None)
+                for time, ticks in zip(times, pluck(messages, keys), strict=True)
+            ]
+        return times
 
 
 ENVELOPES: dict[str | None, type[Envelope]] = {

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from cohortwatch.mapping.events import map_labels, map_predictions, paths
+from cohortwatch.mapping.events import mapper, paths
 from cohortwatch.mapping.mapped import Mapped
 from cohortwatch.monitor.inputs import Side
 from cohortwatch.monitor.spec import Monitor
@@ -19,7 +19,7 @@ class EventReader:
 
     def __init__(self, monitor: Monitor, side: Side, registry: "Registry | None" = None) -> None:
         self._monitor = monitor
-        self._map = map_labels if side == "labels" else map_predictions
+        self._map = mapper(side)
         self._extractor = Extractor(monitor.input(side), paths(monitor, side), registry)
 
     def read(self, records: Sequence[Record], now: int) -> Mapped[Any]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from cohortwatch.errors import BadInput
-from cohortwatch.mapping.events import ROW, map_labels, map_predictions, paths
+from cohortwatch.mapping.events import ROW, mapper, paths
 from cohortwatch.mapping.mapped import Mapped, Refusal
 from cohortwatch.monitor.inputs import Input, Side
 from cohortwatch.monitor.spec import Monitor
@@ -30,13 +30,13 @@ def read_events(
 ) -> Iterator[Mapped[Any]]:
     """Refusals carry the row numbers of their file. The first one is an error unless `skip_bad_rows`."""
     wanted = paths(monitor, side)
-    mapper = map_predictions if side == "predictions" else map_labels
+    map_events = mapper(side)
     done = 0
     for part, chunk, spelled in _settled_chunks(monitor, side, export, [p for p in wanted if p != ROW]):
         rows, columns = len(chunk.numbers), chunk.columns
         if ROW in wanted:
             columns = {**columns, ROW: pa.array(np.arange(done, done + rows))}
-        mapped: Mapped[Any] = mapper(spelled, columns, rows, now)
+        mapped = map_events(spelled, columns, rows, now)
         refusals = [refusal._replace(row=int(chunk.numbers[refusal.row])) for refusal in mapped.refusals]
         refusals = sorted([*refusals, *chunk.unreadable], key=lambda refusal: refusal.row)
         if refusals and not skip_bad_rows:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from cohortwatch.errors import BadInput
-from cohortwatch.mapping.numbers import TWO_WAYS
+from cohortwatch.mapping.numbers import CURRENCY, TWO_WAYS
 from cohortwatch.mapping.texts import matches, plain, texts
 from cohortwatch.mapping.times import EARLIEST, instants
 from cohortwatch.monitor.inputs import Input, Side, path_of
@@ -106,7 +106,7 @@ def _decimal(columns: Columns, semicolons: bool) -> str | None:
     marks, doubt = set(), None
     for path, column in columns.items():
         if column.type == pa.string():
-            column = _filled(column)
+            column = _filled(pc.replace_substring_regex(column, rf"{CURRENCY}|[()]", ""))
             two_ways = matches(column, TWO_WAYS)
             for mark, other in (".,", ",."):
                 if (

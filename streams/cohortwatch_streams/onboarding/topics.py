@@ -8,7 +8,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
 from cohortwatch.errors import BadInput, Failure
-from cohortwatch.mapping.events import map_labels, map_predictions, paths
+from cohortwatch.mapping.events import mapper, paths
 from cohortwatch.monitor.inputs import Input, Side
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch_streams.codecs.extract import Extractor
@@ -53,9 +53,7 @@ class TopicFeed:
     def read(self, monitor: Monitor, side: Side, now: int) -> Reading:
         extractor = Extractor(monitor.input(side), paths(monitor, side), self._registry)
         found = extractor.extract(self._payloads, self._records)
-        mapped: Any = (map_labels if side == "labels" else map_predictions)(
-            monitor, found.columns, found.rows, now
-        )
+        mapped = mapper(side)(monitor, found.columns, found.rows, now)
 
         def locate(row: int) -> str:
             return f"partition {self._records[row].partition}, offset {self._records[row].offset}"

@@ -70,7 +70,7 @@ def test_default_is_any_label_word(labels, value):
         ({"bucket": "0s"}, "bucket: must be whole seconds"),
         ({"predictions": {"threshold": None}}, "predictions.threshold: is required with `score`"),
         ({"predictions": {"threshold": "nan"}}, "predictions.threshold: 'nan' is not a number"),
-        ({"predictions": {"prediction": "flag"}}, "predictions.threshold: is only for"),
+        ({"predictions": {"prediction": "p", "score": None}}, "predictions.threshold: is only for"),
         ({"predictions": {"thresholds": {"v1": 0.5}}}, "predictions.thresholds: needs `version`"),
         ({"predictions": {"id": None}}, "predictions.id: is required"),
         ({"predictions": {"id": "$.id"}}, "predictions.id: '$.id' is not a dotted path"),

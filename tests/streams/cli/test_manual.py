@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from cohortwatch import instants, limits
-from cohortwatch.mapping import numbers
+from cohortwatch.mapping import log_order, numbers
 from cohortwatch.monitor import shape, words
 from cohortwatch.monitor.inputs import Dimension, LabelInput, PredictionInput
 from cohortwatch.monitor.parse import parse_monitor
@@ -60,7 +60,7 @@ def test_every_key_limit_and_option_is_listed():
         assert [name for name in names if f"`{name}`" not in (DOCS / page).read_text()] == []
 
 
-@pytest.mark.parametrize("module", [instants, numbers, shape, table, words])
+@pytest.mark.parametrize("module", [instants, log_order, numbers, shape, table, words])
 def test_docstrings(module):
     failed, tried = doctest.testmod(module)
     assert tried > failed == 0

@@ -60,7 +60,13 @@ def test_debezium_labels(wrap):
     ]
     mapped = read(list(map(wrap, messages)), "labels", envelope="debezium")
     changed = CHANGED * 1000
-    assert mapped.facts.time.tolist() == [20458 * DAY, 1_767_605_400_000_001, changed, changed + 7, changed]
+    assert mapped.facts.time.tolist() == [
+        20458 * DAY,
+        1_767_605_400_000_001,
+        changed,
+        changed + 7,
+        changed + 1,
+    ]
     assert mapped.facts.value.tolist() == [0, 0, 1, 0, WITHDRAWN]
     assert len(set(mapped.facts.key.tolist())) == 1
     assert (mapped.filtered.tolist(), [refusal.row for refusal in mapped.refusals]) == ([5, 6], [7])
