@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cohortwatch.confidence.box import StreamingBoundingBox
     from cohortwatch.errors import BadInput
-    from cohortwatch.report.model import Report
-    from cohortwatch_streams.api import audit, backtest, gate, label_corrections
+    from cohortwatch_streams.api import Report, audit, backtest, gate, label_corrections
 
 __all__ = ["BadInput", "Report", "StreamingBoundingBox", "audit", "backtest", "gate", "label_corrections"]
 
-_CORE = {"BadInput": "errors", "Report": "report.model", "StreamingBoundingBox": "confidence.box"}
+_CORE = {"BadInput": "errors", "StreamingBoundingBox": "confidence.box"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,29 +1,35 @@
 """The Python API, which `cohortwatch` exports and the commands of the same names call.
 
 `predictions` and `labels` are each a pandas or polars frame, an Arrow table, a dict of columns, or the path
-of a file, folder or glob. Without `labels`, they are read from `predictions`. Bad input raises `BadInput`.
+of a file, folder or glob. Without `labels`, they are read from `predictions`. They may also be one column: a
+Series is paired with the predictions by index, and an array by position. Bad input raises `BadInput`.
 """
 
 import os
 from collections.abc import Callable, Mapping
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import Any, Unpack
 
+import numpy as np
 import pyarrow as pa
+from msgspec.structs import asdict
 
 from cohortwatch.cases.corrections import Correction
 from cohortwatch.errors import BadInput
 from cohortwatch.instants import from_datetime, parse_duration
 from cohortwatch.mapping.times import EARLIEST, instants
-from cohortwatch.monitor.inputs import Input
+from cohortwatch.monitor.inputs import Input, path_of
 from cohortwatch.monitor.parse import parse_monitor
+from cohortwatch.monitor.shape import duration_text
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch.report.model import Report
 from cohortwatch_streams.files.backtest import Backtest
+from cohortwatch_streams.files.by_rows import RowBacktest
 from cohortwatch_streams.files.export import Dialect, Export
+from cohortwatch_streams.files.frames import is_column, with_column
 from cohortwatch_streams.files.monitor import load_monitor
 from cohortwatch_streams.files.review import Review
 from cohortwatch_streams.files.sketch import Sketch, sketched_monitor
+from cohortwatch_streams.notebook import Report as Report
 from cohortwatch_streams.serve.gate import Decision, verdict_of
 
 _LATEST = from_datetime(datetime(2200, 1, 1, tzinfo=UTC))
@@ -33,7 +39,7 @@ class Options(Sketch, total=False):
     """Either `config`, or the column names of `Sketch`."""
 
     config: str | os.PathLike[str] | Mapping[str, Any] | Monitor
-    as_of: str | date
+    as_of: str | date | np.datetime64
     skip_bad_rows: bool
     encoding: str
     delimiter: str
@@ -43,7 +49,7 @@ class Options(Sketch, total=False):
 
 def audit(predictions: Any, labels: Any = None, **options: Unpack[Options]) -> Report:
     """Counts, intervals, comparisons and findings for every version and cohort."""
-    return _review(predictions, labels, options).report()
+    return Report(**asdict(_review(predictions, labels, options).report()))
 
 
 def gate(
@@ -65,10 +71,23 @@ def gate(
 
 
 def backtest(
-    predictions: Any, labels: Any = None, *, every: str | None = None, **options: Unpack[Options]
-) -> Backtest:
-    """The findings and verdicts that the monitor would have reached, looking once in `every`."""
-    return _review(predictions, labels, options).backtest(parse_duration(every) if every else None)
+    predictions: Any,
+    labels: Any = None,
+    *,
+    every: str | timedelta | int | None = None,
+    **options: Unpack[Options],
+) -> Backtest | RowBacktest:
+    """The findings and verdicts that the monitor would have reached, looking once in `every`.
+
+    That is a duration, or for a monitor without times a number of rows.
+    """
+    review = _review(predictions, labels, options)
+    step = None if every is None else str(every) if isinstance(every, int) else duration_text(every)
+    if review.monitor.timed:
+        return review.backtest(parse_duration(step) if step else None)
+    if step and not step.isdecimal():
+        raise BadInput(f"--every {step} needs a monitor with `time`; without one, give a number of rows")
+    return review.backtest_by_rows(int(step) if step else None)
 
 
 def label_corrections(predictions: Any, labels: Any = None, **options: Unpack[Options]) -> list[Correction]:
@@ -87,14 +106,29 @@ def _review(predictions: Any, labels: Any, options: Options) -> Review:
     dialect = Dialect(given.get("encoding"), given.get("delimiter"), given.get("sheet"))
     export = Export(predictions, dialect)
     sketch: Any = {key: value for key, value in given.items() if key in Sketch.__annotations__}
+    if is_column(labels) and "config" not in given:
+        sketch.setdefault("label", "label")
+    monitor = _monitor(given.get("config"), sketch, export)
+    if is_column(labels):
+        export, labels = _with_labels(monitor, export, labels)
     return Review(
-        _monitor(given.get("config"), sketch, export),
+        monitor,
         export,
         None if labels is None else Export(labels, dialect),
         now=from_datetime(datetime.now(UTC)),
         as_of=_instant(given["as_of"]) if "as_of" in given else None,
         **{key: given[key] for key in ("skip_bad_rows", "progress") if key in given},
     )
+
+
+def _with_labels(monitor: Monitor, predictions: Export, column: Any) -> tuple[Export, Any]:
+    """One column of labels joins by id if that is what its index is named, and else goes beside the rows."""
+    label, id = path_of(monitor.labels.label), path_of(monitor.labels.id or monitor.predictions.id)
+    if id and getattr(getattr(column, "index", None), "name", None) == id:
+        return predictions, column.to_frame(label)
+    if predictions.on_disk:
+        raise BadInput("a column of labels needs predictions in a frame, or an index that is named as the id")
+    return Export(with_column(predictions.data, label or "label", column)), None
 
 
 def _monitor(config: Any, sketch: Sketch, predictions: Export) -> Monitor:
@@ -109,8 +143,8 @@ def _monitor(config: Any, sketch: Sketch, predictions: Export) -> Monitor:
     return parse_monitor(config) if isinstance(config, Mapping) else load_monitor(config)
 
 
-def _instant(moment: str | date) -> int:
-    instant = int(instants(pa.array([moment]), Input())[0])
+def _instant(moment: str | date | np.datetime64) -> int:
+    instant = int(instants(pa.array([str(moment)]), Input())[0])
     if not EARLIEST <= instant < _LATEST:
         raise BadInput(f"--as-of {moment!r} is not a time such as 2026-03-01 or 2026-03-01T12:00:00Z")
     return instant

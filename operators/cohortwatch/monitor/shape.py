@@ -16,6 +16,7 @@ from cohortwatch.instants import format_duration
 from cohortwatch.monitor.inputs import Section
 
 _UNSET = (None, "", "~", "null")
+_LISTS = (list, tuple, np.ndarray)
 _SHAPES: dict[type, str] = {dict: "keys with values", list: "a list", str: "a single value"}
 
 
@@ -59,7 +60,7 @@ class Fitter:
         self._budget -= 1
         if self._budget < 0:
             raise problem(path, f"the file holds more than {limits.MONITOR_VALUES:,} values")
-        shape = dict if isinstance(value, Mapping) else list if isinstance(value, list | tuple) else str
+        shape = dict if isinstance(value, Mapping) else list if isinstance(value, _LISTS) else str
         options = {_shape_of(option): option for option in _options(kind)}
         if shape not in options:
             raise problem(path, f"expected {' or '.join(map(_SHAPES.__getitem__, options))}")
@@ -79,7 +80,9 @@ class Fitter:
         for key in value:
             if key not in fields:
                 raise problem(f"{prefix}{key}", f"unknown key; {nearest(str(key), fields)}")
-        given = {key: item for key, item in value.items() if item not in _UNSET}
+        given = {
+            key: item for key, item in value.items() if not (isinstance(item, str | None) and item in _UNSET)
+        }
         for key, field in fields.items():
             if field.required and key not in given:
                 raise problem(prefix + key, "is required")

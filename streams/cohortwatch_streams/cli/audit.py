@@ -18,6 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag("--prediction", metavar="COLUMN", help="the predicted class")
     flag("--score", metavar="COLUMN", help="or a score, positive from --threshold up")
     flag("--threshold", type=float, metavar="NUMBER")
+    flag("--score-for", choices=["positive", "negative"], help="the class that a high score points to")
+    flag(
+        "--error-cap", type=float, metavar="NUMBER", help="for a numeric outcome; larger errors count as this"
+    )
     flag("--by", action="append", metavar="COLUMN", help="cohorts; repeat for more; age:40,65 makes bands")
     flag("--id", metavar="COLUMN", help="what joins LABELS to PREDICTIONS")
     flag("--version", metavar="COLUMN", help="the model version")

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from cohortwatch.errors import BadInput
@@ -9,12 +10,17 @@ from cohortwatch_streams.cli.exports import add_export_arguments, as_json, expor
 
 if TYPE_CHECKING:
     from cohortwatch_streams.files.backtest import Backtest
+    from cohortwatch_streams.files.by_rows import RowBacktest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_export_arguments(parser)
     parser.add_argument("--format", choices=["table", "json"], default="table")
-    parser.add_argument("--every", metavar="DURATION", help="how often to look (default: daily, or finer)")
+    parser.add_argument(
+        "--every",
+        metavar="STEP",
+        help="how often to look: a duration (default: daily, or finer), or without times a number of rows",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -29,23 +35,29 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _lines(result: "Backtest") -> Iterator[str]:
-    from cohortwatch_streams.render.wording import moment, plural
+def _lines(result: "Backtest | RowBacktest") -> Iterator[str]:
+    from cohortwatch_streams.render.wording import plural
 
     confirmed = sum(episode.confirmed_at is not None for episode in result.findings)
     yield f"{result.monitor}: {plural(len(result.findings), 'finding')}, {confirmed:,} confirmed"
-    yield f"{plural(result.evaluations, 'evaluation')} from {moment(result.start)} to {moment(result.end)}"
+    yield f"{plural(result.evaluations, 'evaluation')} from {_when(result.start)} to {_when(result.end)}"
     for episode in result.findings:
         stages = [
-            f"Raised {moment(episode.raised_at)}",
-            f"confirmed {moment(episode.confirmed_at)}" if episode.confirmed_at else "only suspected",
-            f"resolved {moment(episode.resolved_at)}" if episode.resolved_at else "still open",
+            f"Raised {_when(episode.raised_at)}",
+            f"confirmed {_when(episode.confirmed_at)}" if episode.confirmed_at else "only suspected",
+            f"resolved {_when(episode.resolved_at)}" if episode.resolved_at else "still open",
         ]
         yield from ("", ", ".join(stages), f"  {episode.finding.summary}")
     if result.verdicts:
         yield from ("", "Verdicts")
     for turn in result.verdicts:
         pair = f"{turn.challenger} against {turn.incumbent}"
-        yield f"  {moment(turn.at)}  {pair} on {turn.metric}: {turn.verdict}"
+        yield f"  {_when(turn.at)}  {pair} on {turn.metric}: {turn.verdict}"
     if result.blind_spots:
         yield from ("", "Blind spots at the end", *(f"  - {spot}" for spot in result.blind_spots))
+
+
+def _when(at: datetime | int | None) -> str:
+    from cohortwatch_streams.render.wording import moment
+
+    return f"row {at:,}" if isinstance(at, int) else moment(at)

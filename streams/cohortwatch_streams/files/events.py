@@ -1,7 +1,7 @@
 """From an export to facts."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,19 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from cohortwatch.errors import BadInput
+from cohortwatch.mapping.batch import Batch
 from cohortwatch.mapping.events import ROW, mapper, paths
 from cohortwatch.mapping.mapped import Mapped, Refusal
-from cohortwatch.monitor.inputs import Input, Side
+from cohortwatch.mapping.numbers import read_numbers
+from cohortwatch.mapping.texts import texts
+from cohortwatch.monitor.inputs import Input, Side, path_of
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.monitor.words import listed
 from cohortwatch_streams.files.export import Export, Part
 from cohortwatch_streams.files.spelling import settle
 from cohortwatch_streams.files.table import Chunk, missing
+
+_TELLING_ROWS = 10  # fewer may just be odd ones
 
 
 def read_events(
@@ -72,6 +77,8 @@ def _settled_chunks(
                 spelled = settle(spelled, side, columns, everything, semicolons=part.semicolons)
             except BadInput as error:
                 raise BadInput(f"{part.name}: {str(error).removeprefix(f'{part.name}: ')}") from None
+            if side == "predictions" and settled is None:
+                _check_bands(spelled, part, columns, rows)
             settled = part
         yield part, chunk, spelled
 
@@ -87,6 +94,25 @@ def _check_fields(export: Export, source: Input, first: Part, unseen: list[str])
             return
     if unseen:
         raise BadInput(f"{export.name}: {missing(unseen[0], known)}")
+
+
+def _check_bands(monitor: Monitor, part: Part, columns: Mapping[str, pa.Array], rows: int) -> None:
+    """A banded field without a single number would put every case in `other`."""
+    for name, dimension in monitor.cohorts.items():
+        if dimension.edges:
+            batch, field = Batch(columns, rows), dimension.source(name)
+            _, blank, unreadable = read_numbers(batch, field, monitor.predictions.decimal)
+            if (
+                unreadable.any()
+                and (blank | unreadable).all()
+                and rows >= _TELLING_ROWS
+                and not batch.refusals
+            ):
+                example = texts(batch.read(field))[int(unreadable.argmax())].as_py()[:80]
+                raise BadInput(
+                    f"{part.name}: {path_of(field)} holds text such as {example!r}, not numbers to put in "
+                    "bands; give the cohort `values` in place of `edges`, or export plain numbers"
+                )
 
 
 def _check_encoding(monitor: Monitor, part: Part) -> None:

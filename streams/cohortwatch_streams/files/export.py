@@ -12,9 +12,10 @@ import pyarrow as pa
 
 from cohortwatch.errors import BadInput
 from cohortwatch.monitor.inputs import Input
+from cohortwatch_streams.files.frames import Frame
 from cohortwatch_streams.files.streams import encoding_of, find_files, kind_of
 from cohortwatch_streams.files.table import Chunk, Table
-from cohortwatch_streams.files.typed import Frame, Parquet
+from cohortwatch_streams.files.typed import Parquet
 
 _JSON = (".json", ".jsonl", ".ndjson")
 
@@ -53,14 +54,14 @@ class Export:
 
     @property
     def name(self) -> str:
-        return os.fspath(self.data) if self._on_disk else "the frame"
+        return os.fspath(self.data) if self.on_disk else "the frame"
 
     @property
-    def _on_disk(self) -> bool:
+    def on_disk(self) -> bool:
         return isinstance(self.data, str | os.PathLike)
 
     def parts(self, source: Input) -> Iterator[Part]:
-        if not self._on_disk:
+        if not self.on_disk:
             yield Part(self.name, Frame(self.data))
             return
         for path in find_files(self.data):

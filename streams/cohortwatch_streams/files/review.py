@@ -1,9 +1,11 @@
 """A monitor run over exports: once for a report, or step by step through their past."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import tee
 from typing import Any
+
+import numpy as np
 
 from cohortwatch import limits
 from cohortwatch.cases.census import replay, take_census
@@ -17,6 +19,8 @@ from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.build import Reporter
 from cohortwatch.report.model import Report
 from cohortwatch_streams.files.backtest import Backtest, Timeline
+from cohortwatch_streams.files.by_rows import Blocks, RowBacktest, clocked
+from cohortwatch_streams.files.dating import dated, with_first_decisions
 from cohortwatch_streams.files.events import read_events
 from cohortwatch_streams.files.export import Export
 
@@ -41,7 +45,7 @@ class Review:
             raise BadInput("joining a labels file needs an id: set `predictions.id`, or pass --id")
 
     def report(self) -> Report:
-        ledger = take_census(self.monitor, self._read("predictions"), self._read("labels"), self.as_of)
+        ledger = take_census(self.monitor, *self._events(), self.as_of)
         return Reporter(self.monitor).report(ledger, self._end, labels_complete=self.as_of is not None)
 
     def corrections(self) -> list[Correction]:
@@ -50,14 +54,26 @@ class Review:
         )
         return corrections(self.monitor, labels if self.as_of is None else labels[labels.time <= self.as_of])
 
+    def backtest_by_rows(self, every: int | None) -> RowBacktest:
+        """Looks after each `every` rows, with the labels of those rows."""
+        predictions, labels = list(self._read("predictions")), list(self._read("labels"))
+        blocks, monitor = Blocks(predictions, every), clocked(self.monitor)
+        if not blocks.ends:
+            raise BadInput(f"{self.predictions.name}: holds no events")
+        in_blocks = (dated(*found) for found in with_first_decisions(labels, blocks.predictions))
+        reporter, timeline = Reporter(monitor), Timeline(monitor.name)
+        ledgers = replay(monitor, blocks.predictions, in_blocks, [end - 1 for end in blocks.ends])
+        for ledger, end in zip(ledgers, blocks.ends, strict=True):
+            timeline.add(to_datetime(end), *reporter.decisions(ledger, end, labels_complete=True))
+        whole = Reporter(self.monitor).report(take_census(self.monitor, predictions, labels, None), None)
+        return blocks.in_rows(timeline.result, whole.blind_spots)
+
     def backtest(self, every: int | None) -> Backtest:
         """Looks at each multiple of `every` after the first event, and once more at the end."""
-        if not self.monitor.timed:
-            raise BadInput("a backtest needs a monitor with `time` and `maturity`")
         reporter, timeline = Reporter(self.monitor), Timeline(self.monitor.name)
         # The steps are known only once `replay` has read the exports.
         steps, instants = tee(self._steps(every))
-        ledgers = replay(self.monitor, self._read("predictions"), self._read("labels"), steps)
+        ledgers = replay(self.monitor, *self._events(), steps)
         for ledger, instant in zip(ledgers, instants, strict=True):
             self.progress(f"replayed up to {format_instant(instant)}")
             if instant == self._end:
@@ -86,7 +102,22 @@ class Review:
 
     @property
     def _end(self) -> int | None:
-        return max(self._times, default=None) if self.as_of is None else self.as_of
+        if self.as_of is not None or not self._times:
+            return self.as_of
+        latest, bucket = max(self._times), self.monitor.bucket_us
+        # Where labels take no time, nothing is gained by leaving the last bucket pending.
+        return latest if self.monitor.maturity_us else (latest // bucket + 1) * bucket
+
+    def _events(self) -> tuple[Iterable[Mapped[Any]], Iterable[Mapped[Any]]]:
+        """The label of a decision after `as_of` is after it too, whatever time it has, and so no orphan."""
+        predictions, labels, as_of = self._read("predictions"), self._read("labels"), self.as_of
+        if as_of is None:
+            return predictions, labels
+        decisions = list(predictions)
+        return decisions, (
+            dated(batch, np.where(decided > as_of, np.maximum(decided, batch.facts.time), batch.facts.time))
+            for batch, decided in with_first_decisions(labels, decisions)
+        )
 
     def _read(self, side: Side) -> Iterator[Mapped[Any]]:
         export = self.labels if side == "labels" and self.labels else self.predictions

@@ -1,8 +1,10 @@
 """A monitor made from a few column names, for a first look without a monitor file."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import Any, TypedDict
 
 import numpy as np
@@ -20,7 +22,7 @@ from cohortwatch_streams.files.export import Export
 Words = str | int | Sequence[str | int]
 
 # NA and None may be real values, so they become cohorts that the reader can see and judge.
-_NO_COHORT = {"", "nan", "null", "<na>", "\\n", OTHER, UNKNOWN}
+_NO_COHORT = {"", "nan", "null", "<na>", "\\n"}
 _BANDS = re.compile(r"(.+):(-?[\d.]+(?:,-?[\d.]+)*)")
 
 
@@ -28,6 +30,7 @@ class Sketch(TypedDict, total=False):
     label: str
     prediction: str
     score: str
+    score_for: str
     threshold: float
     by: str | Sequence[str]  # a column, or `column:EDGE,EDGE` for bands of a number
     id: str
@@ -36,7 +39,8 @@ class Sketch(TypedDict, total=False):
     label_time: str
     time_format: str
     decimal: str
-    maturity: str
+    maturity: str | timedelta
+    error_cap: float
     positive: Words
     negative: Words
     classes: Words
@@ -52,8 +56,10 @@ def sketched_monitor(sketch: Sketch, predictions: Export) -> Monitor:
     document = {
         "name": "audit",
         "maturity": given.get("maturity"),
+        "error_cap": given.get("error_cap"),
         "predictions": {
-            key: given.get(key) for key in ("prediction", "score", "threshold", "version", "time")
+            key: given.get(key)
+            for key in ("prediction", "score", "score_for", "threshold", "version", "time")
         }
         | both
         | {"time_format": given.get("time_format")}
@@ -76,7 +82,7 @@ def _reverses(words: Mapping[str, Any]) -> bool:
 
 
 def _several(value: Any) -> list[Any]:
-    return [] if value is None else [value] if isinstance(value, str | int) else list(value)
+    return [] if value is None else [value] if np.isscalar(value) else list(value)
 
 
 def _cohorts(by: list[str], predictions: Export) -> dict[str, Any]:
@@ -106,8 +112,12 @@ def cohort_values(counts: Counter[str]) -> list[str]:
     """The values to declare for a column, each in its most common spelling."""
     rare_first = sorted(counts, key=lambda word: (counts[word], word))
     spellings = {fold(word): word.strip() for word in rare_first if fold(word) not in _NO_COHORT}
-    return sorted(spellings.values(), key=_naturally) or [UNKNOWN]
+    # In lower case, these two name the cohorts of undeclared and of missing values.
+    words = [word.title() if word in (OTHER, UNKNOWN) else word for word in spellings.values()]
+    return sorted(words, key=_naturally) or [UNKNOWN]
 
 
-def _naturally(word: str) -> tuple[int, str]:
-    return (len(word) if word.isdecimal() else 0, word.casefold())
+def _naturally(word: str) -> tuple[float, str]:
+    """Words first, then numbers and intervals such as (5, 10] by size."""
+    number = re.fullmatch(r"(\d+)|[(\[](-?(?:\d+\.?\d*|inf)), .+[)\]]", word)
+    return float(number[1] or number[2]) if number else -math.inf, word.casefold()

@@ -1,9 +1,9 @@
 """Tables whose columns have types and may nest: Parquet files and data frames."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from importlib import import_module
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 
 from cohortwatch.errors import BadInput
 from cohortwatch_streams.files.table import CHUNK_ROWS, Chunk, loosely, missing, position_of
+
+_PANDAS_TYPES = ("pandas.period", "pandas.interval")
 
 
 class Typed(ABC):
@@ -66,6 +68,16 @@ def _inside(column: pa.Array, steps: list[str]) -> pa.Array:
     return column
 
 
+def as_pandas_shows(column: pa.Array) -> pa.Array:
+    """Periods and intervals as text, such as 2026-01 and (0, 30]. Arrow holds only their numbers."""
+    if isinstance(column, pa.DictionaryArray):
+        return pa.DictionaryArray.from_arrays(column.indices, as_pandas_shows(column.dictionary))
+    if getattr(column.type, "extension_name", None) not in _PANDAS_TYPES:
+        return column
+    codes, values = column.type.to_pandas_dtype().__from_arrow__(column).factorize()
+    return pa.array(map(str, values), pa.string()).take(pa.array(codes, mask=codes < 0))
+
+
 class Parquet(Typed):
     first_row = 1
 
@@ -73,6 +85,18 @@ class Parquet(Typed):
         import pyarrow.parquet
 
         self._file = pyarrow.parquet.ParquetFile(path, pre_buffer=False)
+        marks = {
+            (field.metadata or {}).get(b"ARROW:extension:name", b"") for field in self._file.schema_arrow
+        }
+        if any(mark.decode(errors="replace") in _PANDAS_TYPES for mark in marks):
+            # Arrow knows these types once pandas has told it of them.
+            try:
+                import_module("pandas.core.arrays.arrow.extension_types")
+            except ImportError:
+                raise BadInput(
+                    "holds pandas periods or intervals; install pandas, or store them as text"
+                ) from None
+            self._file = pyarrow.parquet.ParquetFile(path, pre_buffer=False)
         stored = self._file.schema_arrow.names
         # A partitioned data set keeps some columns in folder names, such as region=north/.
         pairs = (unquote(folder).partition("=") for folder in path.parent.parts if "=" in folder)
@@ -86,45 +110,8 @@ class Parquet(Typed):
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         stored = [name for name in names if name not in self._constants]
         for batch in self._file.iter_batches(CHUNK_ROWS, columns=stored, use_threads=False):
+            for place, name in enumerate(batch.schema.names):
+                batch = batch.set_column(place, name, as_pandas_shows(batch.column(place)))
             for name, value in self._constants.items():
                 batch = batch.append_column(name, pa.repeat(value, batch.num_rows))
             yield batch
-
-
-class Frame(Typed):
-    """A pandas or polars frame, an Arrow table, or a dict of columns. Only mapped columns are converted."""
-
-    first_row = 0
-
-    def __init__(self, frame: Any) -> None:
-        if hasattr(frame, "collect_schema"):
-            frame = frame.lazy().collect()
-        if hasattr(frame, "iloc") and hasattr(frame, "columns"):
-            indexes = {name: frame.index.get_level_values(name) for name in frame.index.names if name}
-            named = [(str(name), column) for name, column in frame.items()]
-            named += [(str(name), index) for name, index in indexes.items() if name not in frame.columns]
-        elif isinstance(frame, Mapping):
-            named = list(frame.items())
-        elif hasattr(frame, "get_columns"):
-            named = [(series.name, series) for series in frame.get_columns()]
-        elif hasattr(frame, "__arrow_c_stream__"):
-            table = pa.table(frame)
-            named = list(zip(table.column_names, table.columns, strict=True))
-        else:
-            raise BadInput(f"expected a path, a data frame or an Arrow table, not {type(frame).__name__}")
-        self.names, self._columns = [name for name, _ in named], dict(named)
-
-    def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
-        yield from pa.table({name: _arrow(self._columns[name]) for name in names}).to_batches(CHUNK_ROWS)
-
-
-def _arrow(column: Any) -> pa.Array:
-    if isinstance(column, pa.Array | pa.ChunkedArray):
-        return column
-    if hasattr(column, "to_arrow"):
-        return column.to_arrow()
-    try:
-        return pa.array(column, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
-        # Python objects of several types.
-        return pa.array([None if value is None else str(value) for value in column], pa.string())
