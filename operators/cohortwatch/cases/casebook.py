@@ -15,6 +15,7 @@ from cohortwatch.cases.expiry import still_needed
 from cohortwatch.cases.order import Events, Keys, distinct, union
 from cohortwatch.cases.shelf import Shelf
 from cohortwatch.cases.versions import Admission
+from cohortwatch.counts.arrivals import label_feed_end
 from cohortwatch.counts.summary import Summary
 from cohortwatch.counts.tables import Counts, Layout
 from cohortwatch.instants import UNDATED
@@ -33,7 +34,6 @@ class Casebook:
         self,
         monitor: Monitor,
         *,
-        shadows: bool = True,
         live_versions: int = limits.LIVE_VERSIONS,
         summary: Summary | None = None,
     ) -> None:
@@ -43,7 +43,7 @@ class Casebook:
         self._changes = Counts()
         self._monitor = monitor
         self._layout = Layout(monitor)
-        self._counter = CaseCounter(monitor, shadows=shadows)
+        self._counter = CaseCounter(monitor)
         self._admission = Admission(monitor, self.summary.versions, live_versions)
         empty = Events.none(monitor.task)
         self._predictions, self._labels = Shelf(empty.predictions), Shelf(empty.labels)
@@ -105,7 +105,7 @@ class Casebook:
         coarser, end = Counts(), cutoff
         if self._monitor.labels.default is not None:
             # The frame stops where the labels did, and no merged bucket may straddle its end.
-            end = min(end, (self.summary.latest_label or 0) - self._monitor.maturity_us)
+            end = min(end, (self._labels_until() or 0) - self._monitor.maturity_us)
         for table, histogram in self.closed:
             coarser.add(table, self._layout.rolled_up(table.kind, histogram, end))
         self._recount(self.closed, coarser)
@@ -117,6 +117,14 @@ class Casebook:
         """How the counts changed since the last call."""
         changes, self._changes = self._changes, Counts()
         return changes
+
+    def _labels_until(self) -> int | None:
+        arrivals: dict[int, int] = {}
+        for table, (keys, amounts) in self.counts:
+            if table.kind == "arrivals":
+                buckets = self._layout.columns(table.kind, keys)[0]
+                arrivals = dict(zip(buckets.tolist(), amounts.tolist(), strict=True))
+        return label_feed_end(arrivals, self.summary.latest_label, self._monitor.bucket_us)
 
     def _extend(self, side: str, known: F, new: F, read: int) -> tuple[F, F]:
         """All the facts, and those among them that are fresh. Every event read is tallied."""

@@ -52,7 +52,7 @@ class _Census:
     def __init__(
         self, monitor: Monitor, predictions: Iterable[Mapped[Predictions]], labels: Iterable[Mapped[Labels]]
     ) -> None:
-        self._book = Casebook(monitor, shadows=False, live_versions=MOST_VERSIONS)
+        self._book = Casebook(monitor, live_versions=MOST_VERSIONS)
         self._ledgers = Ledgers(monitor)
         self._versions: dict[int, str] = {}
         empty = Events.none(monitor.task)

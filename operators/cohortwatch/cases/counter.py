@@ -21,9 +21,9 @@ _PIECE = 60_000
 
 
 class CaseCounter:
-    def __init__(self, monitor: Monitor, *, shadows: bool) -> None:
+    def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
-        self._pairing = Pairing(monitor, shadows=shadows)
+        self._pairing = Pairing(monitor)
         self._layout = Layout(monitor)
 
     def count(self, events: Events, listed: Collection[int]) -> Counts:

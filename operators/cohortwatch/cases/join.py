@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cohortwatch.cases.order import Events, Flags, follows_same, in_a_run
-from cohortwatch.counts.ledger import DISPUTED, SILENT, Ints
+from cohortwatch.counts.ledger import DISPUTED, LATE_CASES, SILENT, Ints
 from cohortwatch.mapping.facts import WITHDRAWN, Labels, Predictions, Rows
 from cohortwatch.monitor.spec import Monitor
 
@@ -86,7 +86,7 @@ def join(monitor: Monitor, events: Events) -> tuple[Cases, dict[str, int]]:
     maturity, retention = (monitor.maturity_us, monitor.retention_us) if monitor.timed else (_NEVER, _NEVER)
     histories = LabelHistories(labels)
     joined, history = histories.find(predictions)
-    decided = predictions.time[joined]
+    decided, predicted = predictions.time[joined], predictions.predicted[joined]
     rows = histories.latest(history, decided + retention)
     joined, rows = joined[rows >= 0], rows[rows >= 0]
     withdrawn = labels.value[rows] == WITHDRAWN
@@ -103,5 +103,9 @@ def join(monitor: Monitor, events: Events) -> tuple[Cases, dict[str, int]]:
     tallies["conflicts"] += int(histories.clashes.sum())
     tallies["corrections"] = len(histories.corrections()[0])
     tallies["orphan_labels"] = int(orphan.sum())
-    tallies["late_labels"] = int((~orphan & (delay > maturity)).sum())
+    late = ~orphan & (delay > maturity)
+    tallies["late_labels"] = int(late.sum())
+    if late.any():
+        by_class = np.bincount(predicted, late[histories.starts[history]])
+        tallies |= {f"{LATE_CASES}{number}": int(amount) for number, amount in enumerate(by_class)}
     return cases, tallies

@@ -11,6 +11,7 @@ from cohortwatch.monitor.spec import Monitor
 # Versions that score an id this close together shadow each other. Pairing all versions of an id instead would
 # take quadratic time where each retrained model scores the same customers.
 SHADOW_DELAY = HOUR
+MOST_SHADOWS = 7  # a case is paired with so many of its id's cases before it, and so many after
 
 
 def pair_codes(first: NDArray[np.uint32], second: NDArray[np.uint32]) -> NDArray[np.uint64]:
@@ -18,13 +19,17 @@ def pair_codes(first: NDArray[np.uint32], second: NDArray[np.uint32]) -> NDArray
 
 
 class Pairing:
-    def __init__(self, monitor: Monitor, *, shadows: bool) -> None:
-        """The monitor's comparisons are paired. With `shadows`, so is what a later comparison may need."""
-        compared = {(version_code(c.incumbent), version_code(c.challenger)) for c in monitor.comparisons}
+    def __init__(self, monitor: Monitor) -> None:
+        """Versions that a comparison names are always paired, and others when they shadow each other."""
+        named = [(c.incumbent, c.challenger) for c in monitor.comparisons if c.incumbent and c.challenger]
+        compared = {(version_code(incumbent), version_code(challenger)) for incumbent, challenger in named}
         self._compared = np.array(sorted({tuple(sorted(pair)) for pair in compared}), np.uint32).reshape(
             -1, 2
         )
-        self._shadows = shadows
+        # A comparison that names no version must also find the shadow that scores in nightly batches.
+        open_ended = len(named) < len(monitor.comparisons)
+        self._delay = max(SHADOW_DELAY, monitor.maturity_us) if open_ended else SHADOW_DELAY
+        self._shadows = monitor.timed or open_ended
 
     def rows(self, cases: Predictions) -> tuple[Rows, Rows]:
         """The two rows of each pair, in both orders. The cases are ordered by id."""
@@ -47,10 +52,10 @@ class Pairing:
         order = np.lexsort((cases.time, ids))
         time, compared = cases.time[order], pair_codes(*self._compared.T)
         rows, step = np.arange(len(ids)), 0
-        while len(rows):
+        while len(rows) and step < MOST_SHADOWS:
             step += 1
             rows = rows[rows + step < len(ids)]
-            rows = rows[(ids[rows + step] == ids[rows]) & (time[rows + step] - time[rows] <= SHADOW_DELAY)]
+            rows = rows[(ids[rows + step] == ids[rows]) & (time[rows + step] - time[rows] <= self._delay)]
             one, other = order[rows], order[rows + step]
             # Within an id, rows ascend by version, as the compared pairs do.
             codes = pair_codes(cases.version[np.minimum(one, other)], cases.version[np.maximum(one, other)])

@@ -17,6 +17,9 @@ Ints = NDArray[np.int64]
 SILENT = -1  # no label came, or it was withdrawn: the only state that `default` fills in
 DISPUTED = -2  # different labels share the latest time
 
+# Before a predicted class, the name of a tally: its cases whose first label came after maturity.
+LATE_CASES = "late_cases:"
+
 # A numeric value in [0, 1] splits a weight of UNIT between its two neighbours on a grid of GRID + 1 points.
 GRID = 64
 UNIT = 1 << 20
@@ -91,6 +94,7 @@ class Ledger:
     # By measure, first and second version: (1 + second's scaled value - first's) / 2, placed as in `pairs`.
     differences: dict[tuple[str, str, str], ValueCounts] = field(default_factory=dict)
     label_arrivals: dict[int, int] = field(default_factory=dict)  # labels by the bucket of their own time
+    late_cases: dict[int, int] = field(default_factory=dict)  # by predicted class, over all versions
     first_decision: int | None = None
     latest_label: int | None = None
     intake: Intake = field(default_factory=Intake)

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from cohortwatch.counts.histogram import Histogram
-from cohortwatch.counts.ledger import CaseCounts, Intake, Ledger, PairCounts, ValueCounts
+from cohortwatch.counts.ledger import LATE_CASES, CaseCounts, Intake, Ledger, PairCounts, ValueCounts
 from cohortwatch.counts.tables import Counts, Layout, Table
 from cohortwatch.monitor.spec import Monitor
 
@@ -68,6 +68,11 @@ class Ledgers:
         return Ledger(
             **{kind: dict(sorted(tables[kind].items())) for kind in _SHAPES},
             label_arrivals=tables["arrivals"],
+            late_cases={
+                int(name.removeprefix(LATE_CASES)): amount
+                for name, amount in sorted(tallies.items())
+                if name.startswith(LATE_CASES)
+            },
             first_decision=summary.first_decision,
             latest_label=summary.latest_label,
             intake=Intake(**{name: tallies[name] for name in Intake.__struct_fields__}),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from cohortwatch.counts.arrivals import label_feed_end
 from cohortwatch.counts.ledger import ARCHIVE, Ints, Ledger
 from cohortwatch.counts.rollup import KEPT, rolled_up, tiers_of
 from cohortwatch.instants import DAY
@@ -47,7 +48,8 @@ def frame_of(monitor: Monitor, ledger: Ledger, as_of: int | None, labels_complet
         return Frame(None, None, FOREVER, size)
     if as_of is not None and monitor.default_label is not None and not labels_complete:
         # Silence only means something for as long as the label feed is known to have been alive.
-        as_of = None if ledger.latest_label is None else min(as_of, ledger.latest_label)
+        alive_until = label_feed_end(ledger.label_arrivals, ledger.latest_label, size)
+        as_of = None if alive_until is None else min(as_of, alive_until)
     if as_of is None:
         return Frame(None, None, ARCHIVE, size)
     end = (as_of - monitor.maturity_us) // size * size
