@@ -76,10 +76,9 @@ def off_threshold(
     threshold = source.threshold_of(version)
     if source.prediction is None or threshold is None:
         return np.zeros(len(score), np.bool_)
-    # Facts keep a score in single precision, so one that is on the threshold may have been either side of it.
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore"):  # facts keep a score in single precision
         kept = np.float32(threshold if source.score_for == "positive" else 1 - threshold)
-    wrong: Mask = np.where(predicted == 1, score < kept, score > kept)
+    wrong: Mask = (predicted == 1) != (score >= kept if source.score_for == "positive" else score > kept)
     return wrong
 
 

@@ -17,7 +17,7 @@ from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.metrics import Metric, catalogue, reported_metrics
 from cohortwatch.monitor.rules import ComparisonRule
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch.report import blind_spots
+from cohortwatch.report import blind_spots, plausibility
 from cohortwatch.report.comparisons import Compared, compare
 from cohortwatch.report.findings import open_findings
 from cohortwatch.report.model import Comparison, Finding, MetricInfo, Report, Series, VersionInfo
@@ -61,6 +61,7 @@ class Reporter:
             cohorts += rows
             versions.append(_version_info(monitor, history, rows[0].eligible, live))
             if live:
+                spots += plausibility.about_model(monitor, rows)
                 spots += blind_spots.about_version(monitor, rows)
                 spots += blind_spots.about_changes(monitor, self._watches, history, as_of)
             series += self._series(history, live, findings)

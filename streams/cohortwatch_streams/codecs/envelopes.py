@@ -9,6 +9,7 @@ import pyarrow as pa
 from cohortwatch.mapping.events import CHANGED_AT, DELETED, LOGGED_AT
 from cohortwatch.mapping.times import EARLIEST
 from cohortwatch.monitor.inputs import Input, LabelInput
+from cohortwatch_streams.codecs import embedded
 from cohortwatch_streams.codecs.shape import Keys, pluck, spellings
 
 
@@ -49,7 +50,7 @@ class Envelope:
             case "$timestamp":
                 return [Place("timestamp")]
             case "$header":
-                return [Place("header", (rest,))]
+                return _header_places(rest)
             case "$key":
                 return [Place("key", keys) for keys in below]
             case "$message":
@@ -60,10 +61,16 @@ class Envelope:
         return Opened(documents, documents)
 
 
+def _header_places(path: str) -> list[Place]:
+    """A dot is part of the header's name, or else reaches into its value."""
+    name, _, rest = path.partition(".")
+    return [Place("header", (path,)), *(Place("header", (name, *keys)) for keys in spellings(rest) if rest)]
+
+
 class CloudEvents(Envelope):
     """Attributes are in `ce_` headers or around `data`. The same paths reach them in both modes."""
 
-    body_at = [(), ("data",)]
+    body_at = [(), ("data",), ("data_base64",)]
     reads = [("specversion",)]
 
     def places(self, path: str) -> list[Place]:
@@ -72,13 +79,17 @@ class CloudEvents(Envelope):
                 name = path.removeprefix(prefix)
                 if name.startswith("data."):
                     return [Place("body", keys) for keys in spellings(name.removeprefix("data."))]
-                return [Place("header", (f"ce_{name}",)), Place("message", (name,))]
+                return [*_header_places(f"ce_{name}"), *(Place("message", keys) for keys in spellings(name))]
         return super().places(path)
 
     def open(self, documents: list[Any]) -> Opened:
         structured = list(zip(documents, pluck(documents, ("specversion",)), strict=True))
         messages = [document if version else None for document, version in structured]
-        wrapped = zip(structured, pluck(documents, ("data",)), strict=True)
+        plain, encoded = pluck(documents, ("data",)), pluck(documents, ("data_base64",))
+        payloads = [coded if data is None else data for data, coded in zip(plain, encoded, strict=True)]
+        # Opened here, a text is parsed once rather than once for each path.
+        payloads = [embedded.opened(data) if type(data) is str else data for data in payloads]
+        wrapped = zip(structured, payloads, strict=True)
         return Opened(messages, [data if version else document for (document, version), data in wrapped])
 
 

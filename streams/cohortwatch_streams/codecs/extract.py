@@ -15,6 +15,7 @@ from cohortwatch.mapping.mapped import Mapped, Refusal
 from cohortwatch.mapping.texts import Mask
 from cohortwatch.monitor.inputs import Input
 from cohortwatch_streams.codecs.columns import column_of
+from cohortwatch_streams.codecs.embedded import json_in
 from cohortwatch_streams.codecs.envelopes import ENVELOPES, Opened, Place
 from cohortwatch_streams.codecs.formats import open_codec
 from cohortwatch_streams.codecs.metadata import KeyReader, Metadata, Record
@@ -107,7 +108,8 @@ class Extractor:
         counts = np.zeros(len(kept), np.intp)
         # Anything but a list is one case, so that `where` or a missing id decides what becomes of it.
         found = compress(self._of_messages(self._each, opened, metadata), kept.tobytes())
-        lists = [value if type(value) is list else [value] for value in found]
+        values = (json_in(value) if type(value) is str else value for value in found)
+        lists = [value if type(value) is list else [value] for value in values]
         counts[kept] = list(map(len, lists))
         return list(chain.from_iterable(one for one in lists if len(one) <= limits.CASES_PER_MESSAGE)), counts
 

@@ -1,6 +1,5 @@
 """JSON. Each payload is parsed by itself, so a broken one cannot run into its neighbour."""
 
-import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,12 +8,10 @@ import numpy as np
 
 from cohortwatch import limits
 from cohortwatch_streams.codecs.codec import TOO_DEEP, Codec, Decoded, Unreadable, collect
+from cohortwatch_streams.codecs.json_text import standard, too_deep
 from cohortwatch_streams.codecs.shape import Shape
 
 _SCANNED_AT_ONCE = 1_000  # stays in the processor's cache
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'\0"[]{}'))
-_STEP = np.zeros(256, np.int8)
-_STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
 
 
 def json_codec(shape: Shape) -> Codec:
@@ -26,7 +23,7 @@ def json_codec(shape: Shape) -> Codec:
             if payload.startswith(b"\0"):
                 raise Unreadable("is not JSON; if it comes from Schema Registry, set `format: registry`")
             try:
-                return decode(_standard(payload))
+                return decode(standard(payload))
             except RecursionError:
                 raise Unreadable(TOO_DEEP) from None
             except msgspec.ValidationError:
@@ -36,7 +33,7 @@ def json_codec(shape: Shape) -> Codec:
 
         decoded = collect(map(decode, payloads), recover)
         suspects = [at for at in _bracketed(payloads, len(decoded.faults)) if at not in decoded.faults]
-        for index in _too_deep([payloads[position] for position in suspects]):
+        for index in too_deep([payloads[position] for position in suspects]):
             decoded.documents[suspects[index]], decoded.faults[suspects[index]] = None, TOO_DEEP
         return decoded
 
@@ -46,12 +43,6 @@ def json_codec(shape: Shape) -> Codec:
 def schema_codec(schema: object, shape: Shape) -> Codec:
     """The producer has checked the body against its JSON Schema, and reading it needs none."""
     return json_codec(shape)
-
-
-def _standard(payload: bytes) -> bytes:
-    """Python's own encoder writes NaN and Infinity, and .NET's a byte order mark. JSON has none of them."""
-    document = json.loads(payload.decode("utf-8-sig"), parse_constant=lambda w: None if w == "NaN" else w)
-    return msgspec.json.encode(document)
 
 
 def _bracketed(payloads: Sequence[bytes], faulty: int) -> Iterator[int]:
@@ -64,15 +55,3 @@ def _bracketed(payloads: Sequence[bytes], faulty: int) -> Iterator[int]:
             ends = np.fromiter(map(len, some), np.intp, len(some)).cumsum()
             counts = np.diff(opening.nonzero()[0].searchsorted(ends), prepend=0)
             yield from (first + (counts > limits.NESTING).nonzero()[0]).tolist()
-
-
-def _too_deep(valid: list[bytes]) -> list[int]:
-    """In valid JSON the quotes and brackets pair up, so all payloads can be scanned as one text."""
-    if not valid:
-        return []
-    unescaped = b"\0".join(valid).replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
-    quoted = np.logical_xor.accumulate(marks == ord('"'))
-    depth = (_STEP.take(marks) * ~quoted).cumsum(dtype=np.int32)
-    owners = (marks == 0).nonzero()[0].searchsorted((depth > limits.NESTING).nonzero()[0])
-    return np.unique(owners).tolist()  # type: ignore[no-any-return]

@@ -64,7 +64,7 @@ class Metadata:
             return [record.timestamp for record in self._records]
         if place.part == "header":
             name = place.keys[0].lower()
-            return [headers.get(name) for headers in self._headers]
+            return pluck([headers.get(name) for headers in self._headers], place.keys[1:])
         if place.keys:
             return pluck(self._key_records, place.keys)
         return self._keys.whole([record.key for record in self._records])

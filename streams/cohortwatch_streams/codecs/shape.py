@@ -6,20 +6,23 @@ msgspec skips what a struct does not name, so unmapped fields cost little and ar
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache, reduce
-from itertools import repeat
 from operator import or_
 from typing import Any, NamedTuple
 
 import msgspec
 
 from cohortwatch.errors import BadInput
+from cohortwatch_streams.codecs.embedded import below
 
 Keys = tuple[str, ...]
 # The key that stands for every item of a list.
 ITEM = "0"
 # What msgspec does not allow in the name of a field.
 UNSPELLABLE = re.compile(r'[\0-\x1f"\\]')
+# What a path can go on into, besides the records of a `Shape`.
+_PLAIN = {list, dict, str, bytes}
 
 
 def spellings(path: str) -> list[Keys]:
@@ -55,27 +58,24 @@ def shape_of(wanted: list[Keys]) -> Shape:
 def pluck(documents: list[Any], keys: Keys) -> list[Any]:
     """The value at `keys` in each document, or None."""
     for key in keys:
-        if key.isdecimal():
-            index, name = int(key), _attribute(key)
-            documents = [
-                (one[index] if index < len(one) else None) if type(one) is list else getattr(one, name, None)
-                for one in documents
-            ]
-            continue
-        try:
-            documents = _getter(key)(documents)
-        except AttributeError:
-            documents = list(map(getattr, documents, repeat(_attribute(key)), repeat(None)))
+        name = _attribute(key)
+        if not key.isdecimal():
+            with suppress(AttributeError):
+                documents = _getter(key)(documents)
+                continue
+        documents = [
+            below(one, key) if type(one) in _PLAIN else getattr(one, name, None) for one in documents
+        ]
     return documents
 
 
 def _parts(wanted: Iterable[Keys]) -> tuple[Any, Any]:
-    below: dict[str, list[Keys]] = defaultdict(list)
+    within: dict[str, list[Keys]] = defaultdict(list)
     for keys in filter(None, wanted):
-        below[keys[0]].append(keys[1:])
-    fields = [(_attribute(key), _value_type(rest), None) for key, rest in below.items()]
-    record = msgspec.defstruct("Record", fields, rename={_attribute(key): key for key in below}, gc=False)
-    in_items = [keys for key, rest in below.items() if key.isdecimal() for keys in rest]
+        within[keys[0]].append(keys[1:])
+    fields = [(_attribute(key), _value_type(rest), None) for key, rest in within.items()]
+    record = msgspec.defstruct("Record", fields, rename={_attribute(key): key for key in within}, gc=False)
+    in_items = [keys for key, rest in within.items() if key.isdecimal() for keys in rest]
     return record, list[_value_type(in_items)] if in_items else None  # type: ignore[misc]
 
 

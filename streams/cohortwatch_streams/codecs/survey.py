@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from cohortwatch import limits
 from cohortwatch.monitor.inputs import Input
+from cohortwatch_streams.codecs.embedded import json_in, opened
 from cohortwatch_streams.codecs.envelopes import ENVELOPES
 from cohortwatch_streams.codecs.formats import open_codec
 from cohortwatch_streams.codecs.shape import ITEM, UNSPELLABLE, WHOLE, Keys
@@ -22,17 +24,35 @@ def survey(payloads: Sequence[bytes], source: Input, registry: "Registry | None"
     leaves = dict.fromkeys(keys for document in documents for keys in islice(_leaves(document), MOST_PATHS))
     body_at = ENVELOPES[source.envelope].body_at
     if source.envelope == "cloudevents" and ("specversion",) in leaves:
-        body_at = [("data",)]
+        body_at = [keys for keys in body_at if keys]
     paths = dict.fromkeys(filter(None, (_path(keys, source, body_at) for keys in leaves)))
     # A field that is null in some messages and a record in others is no single value.
     parents = {path[:at] for path in paths for at, mark in enumerate(path) if mark == "."}
     return [path for path in paths if path not in parents and not UNSPELLABLE.search(path)][:MOST_PATHS]
 
 
+def paths_within(path: str, texts: Iterable[str | bytes | None]) -> list[str]:
+    """The paths into a column or a header whose values are JSON, or else its own."""
+    documents = (json_in(t.decode(errors="replace") if isinstance(t, bytes) else t) for t in texts if t)
+    leaves = dict.fromkeys(
+        keys for one in documents if one for keys in islice(_leaves(one, (path,)), MOST_PATHS)
+    )
+    found = [".".join(keys) for keys in leaves if not UNSPELLABLE.search("".join(keys[1:]))]
+    return found[:MOST_PATHS] or [path]
+
+
 def _leaves(value: Any, keys: Keys = ()) -> Iterator[Keys]:
+    if len(keys) > limits.NESTING:
+        return
+    if isinstance(value, str):
+        value = json_in(value) or value
     if isinstance(value, dict):
         for key, inner in value.items():
-            yield from _leaves(inner, (*keys, key))
+            # Any text would pass for CSV, so it takes SageMaker's `encoding` beside it to say that it is.
+            if key == "data" and "encoding" in value and isinstance(inner, str) and not json_in(inner):
+                yield from ((*keys, key, str(cell)) for cell in range(len(opened(inner) or ())))
+            else:
+                yield from _leaves(inner, (*keys, key))
     elif isinstance(value, list):
         # The second number of a list may be the probability of the positive class.
         for index, item in enumerate(value[: 2 if keys and _numbers(value) else 1]):

@@ -18,7 +18,7 @@ from cohortwatch.errors import BadInput
 from cohortwatch.mapping.mapped import Refusal
 from cohortwatch.mapping.texts import matches
 from cohortwatch_streams.files.streams import open_bytes
-from cohortwatch_streams.files.table import HEADER_ROWS, Chunk, header_row, position_of
+from cohortwatch_streams.files.table import HEADER_ROWS, Chunk, followed, header_row, route_of
 
 _SEPARATORS = [",", ";", "\t", "|"]
 _HEAD_CHARACTERS = 1 << 17  # as much as the csv module takes in one cell
@@ -45,14 +45,15 @@ class Delimited:
     def chunks(self, paths: Sequence[str]) -> Iterator[Chunk]:
         header = header_row(self._head, paths)
         names = self._names(header)
-        positions = {path: position_of(path, names) for path in paths}
+        routes = {path: route_of(path, names) for path in paths}
         if self._short and header + 1 == len(self._head) < HEADER_ROWS:
             return  # Arrow takes a header with no line end for an overlong row.
         ragged = _Ragged(first=header + 2, width=len(names))
         batch = None
         for batch in self._batches(header, len(names), ragged):
             numbers = ragged.numbers(batch.num_rows)
-            columns = {path: self._text(batch.column(i), path) for path, i in positions.items()}
+            columns = {path: self._text(batch.column(i), path) for path, (i, _) in routes.items()}
+            columns = followed(columns, routes, names)
             if len(blank := _blank_rows(batch)):
                 kept = np.delete(np.arange(batch.num_rows), blank)
                 columns, numbers = {path: c.take(kept) for path, c in columns.items()}, numbers[kept]

@@ -27,6 +27,11 @@ from cohortwatch_streams.files.export import Export
 _USUAL_STEPS = 400
 
 
+def end_of_export(monitor: Monitor, latest: int) -> int:
+    """The time of its latest event. Where labels take no time, the last bucket is not left pending."""
+    return latest if monitor.maturity_us else (latest // monitor.bucket_us + 1) * monitor.bucket_us
+
+
 @dataclass
 class Review:
     monitor: Monitor
@@ -104,9 +109,7 @@ class Review:
     def _end(self) -> int | None:
         if self.as_of is not None or not self._times:
             return self.as_of
-        latest, bucket = max(self._times), self.monitor.bucket_us
-        # Where labels take no time, nothing is gained by leaving the last bucket pending.
-        return latest if self.monitor.maturity_us else (latest // bucket + 1) * bucket
+        return end_of_export(self.monitor, max(self._times))
 
     def _events(self) -> tuple[Iterable[Mapped[Any]], Iterable[Mapped[Any]]]:
         """The label of a decision after `as_of` is after it too, whatever time it has, and so no orphan."""

@@ -1,7 +1,7 @@
 """What every kind of export is read as."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -13,6 +13,8 @@ from cohortwatch.errors import BadInput
 from cohortwatch.mapping.mapped import Refusal
 from cohortwatch.monitor.shape import nearest
 from cohortwatch.monitor.words import fold
+from cohortwatch_streams.codecs.columns import column_of
+from cohortwatch_streams.codecs.embedded import inside, json_in
 
 CHUNK_ROWS = 1 << 16
 HEADER_ROWS = 50  # how far down the column names may be
@@ -53,13 +55,53 @@ def position_of(path: str, names: Sequence[str]) -> int:
     return found[0]
 
 
+def route_of(path: str, names: Sequence[str]) -> tuple[int, list[str]]:
+    """The column that a path starts in, and its steps inside that column's values."""
+    steps, known = path.split("."), {*map(loosely, names)}
+    for length in range(len(steps), 0, -1):
+        if loosely(name := ".".join(steps[:length])) in known:
+            return position_of(name, names), steps[length:]
+    raise missing(path, names)
+
+
+def followed(
+    cells: dict[str, pa.Array], routes: Mapping[str, tuple[int, list[str]]], names: Sequence[str]
+) -> dict[str, pa.Array]:
+    """For each path, what its route leads to from the cells of the column that it starts in."""
+    columns = {}
+    for path, (_, steps) in routes.items():
+        try:
+            columns[path] = inside_texts(cells[path], steps) if steps else cells[path]
+        except LookupError:
+            raise missing(path, names) from None
+    return columns
+
+
+def inside_texts(column: pa.Array, steps: Sequence[str]) -> pa.Array:
+    """Raises LookupError if texts hold no document, since the path is then a mistake and not a gap."""
+    cells = column.to_pylist()
+    found = [inside(cell, steps) for cell in cells]
+    if (
+        any(cells)
+        and found.count(None) == len(found)
+        and not any(type(c) is str and json_in(c) for c in cells)
+    ):
+        raise LookupError(steps[0])
+    return column_of(found)
+
+
+class NoColumn(BadInput):
+    pass
+
+
 def missing(path: str, names: Sequence[str]) -> BadInput:
-    return BadInput(f"no column {path!r}; {nearest(path, filter(None, names))}")
+    return NoColumn(f"no column {path!r}; {nearest(path, filter(None, names))}")
 
 
 def naming(row: Sequence[str], paths: Sequence[str]) -> int:
-    """How many of the fields a row names."""
-    return len({*map(loosely, row)} & {*map(loosely, paths)})
+    """How many of the fields a row names, be it only the column that they are in."""
+    columns = [*paths, *(path.partition(".")[0] for path in paths)]
+    return len({*map(loosely, row)} & {*map(loosely, columns)} - {""})
 
 
 def header_row(rows: Sequence[Sequence[str]], paths: Sequence[str]) -> int:

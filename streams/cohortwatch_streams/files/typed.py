@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cohortwatch.errors import BadInput
-from cohortwatch_streams.files.table import CHUNK_ROWS, Chunk, loosely, missing, position_of
+from cohortwatch_streams.files.table import CHUNK_ROWS, Chunk, NoColumn, inside_texts, missing, route_of
 
 _PANDAS_TYPES = ("pandas.period", "pandas.interval")
 
@@ -24,13 +24,13 @@ class Typed(ABC):
     def batches(self, names: list[str]) -> Iterator[pa.RecordBatch]: ...
 
     def paths(self) -> list[str]:
-        first = next(self.batches(self.names), None)
+        first = next(self.batches([name for name in self.names if self.names.count(name) == 1]), None)
         if first is None:
             return self.names
         table = pa.Table.from_batches([first])
         while any(map(pa.types.is_struct, table.schema.types)):
             table = table.flatten()
-        return list(table.column_names)
+        return [*table.column_names, *(name for name in self.names if self.names.count(name) > 1)]
 
     def chunks(self, paths: Sequence[str]) -> Iterator[Chunk]:
         routes = {path: self._route(path) for path in paths}
@@ -46,16 +46,18 @@ class Typed(ABC):
 
     def _route(self, path: str) -> tuple[str, list[str]]:
         """The column that a path starts in, and its steps inside that column."""
-        steps, known = path.split("."), {*map(loosely, self.names)}
-        for length in range(len(steps), 0, -1):
-            if loosely(name := ".".join(steps[:length])) in known:
-                return self.names[position_of(name, self.names)], steps[length:]
-        raise missing(path, self.paths())
+        try:
+            position, steps = route_of(path, self.names)
+        except NoColumn:
+            raise missing(path, self.paths()) from None
+        return self.names[position], steps
 
 
 def _inside(column: pa.Array, steps: list[str]) -> pa.Array:
-    for step in steps:
+    for taken, step in enumerate(steps):
         kind = column.type
+        if kind in (pa.string(), pa.large_string(), pa.string_view()):
+            return inside_texts(column, steps[taken:])
         if pa.types.is_struct(kind):
             column = pc.struct_field(column, [kind.field(step).name])
         elif pa.types.is_map(kind):

@@ -14,7 +14,15 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 from cohortwatch import limits
 from cohortwatch.errors import BadInput
 from cohortwatch.monitor.shape import nearest
-from cohortwatch_streams.files.table import CHUNK_ROWS, HEADER_ROWS, Chunk, header_row, naming, position_of
+from cohortwatch_streams.files.table import (
+    CHUNK_ROWS,
+    HEADER_ROWS,
+    Chunk,
+    followed,
+    header_row,
+    naming,
+    route_of,
+)
 
 
 class Workbook:
@@ -45,7 +53,8 @@ class Workbook:
         scores = [naming(_header(sheet, paths)[1], paths) for sheet in self._sheets]
         sheet, *rivals = (s for s, score in zip(self._sheets, scores, strict=True) if score == max(scores))
         header, names = _header(sheet, paths)
-        positions = {path: position_of(path, names) for path in paths}
+        routes = {path: route_of(path, names) for path in paths}
+        positions = {path: position for path, (position, _) in routes.items()}
         if rivals:
             raise BadInput(f"sheets {sheet.name!r} and {rivals[0].name!r} both fit; choose with --sheet")
         first_column = sheet.start[1] if sheet.start else 0
@@ -57,7 +66,7 @@ class Workbook:
         filled = ((number, row) for number, row in rows if any(str(cell).strip() for cell in row))
         while chunk := list(islice(filled, CHUNK_ROWS)):
             columns = {path: pa.array([_text(row[i]) for _, row in chunk]) for path, i in positions.items()}
-            yield Chunk(columns, np.array([number for number, _ in chunk]))
+            yield Chunk(followed(columns, routes, names), np.array([number for number, _ in chunk]))
 
 
 def _header(sheet: CalamineSheet, paths: Sequence[str]) -> tuple[int, list[str]]:

@@ -6,22 +6,27 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
+
 from cohortwatch.errors import BadInput
-from cohortwatch.instants import SECOND
+from cohortwatch.instants import DAY, HOUR, MINUTE, SECOND, format_duration
 from cohortwatch.mapping.events import paths
 from cohortwatch.monitor.inputs import Side
 from cohortwatch.monitor.parse import parse_monitor
 from cohortwatch.monitor.spec import Monitor
+from cohortwatch_streams.files.by_rows import HEADLINE_METRIC
 from cohortwatch_streams.files.spelling import settle
-from cohortwatch_streams.onboarding.feeds import Feed
+from cohortwatch_streams.onboarding.feeds import Feed, Reading
 from cohortwatch_streams.onboarding.fields import Fields
 from cohortwatch_streams.onboarding.guesses import Entry, Guesses, Section, Told
-from cohortwatch_streams.onboarding.joins import join, roughly
+from cohortwatch_streams.onboarding.joins import Join, join, roughly
 from cohortwatch_streams.onboarding.remarks import printable
+from cohortwatch_streams.onboarding.repeats import FEW, MANY, repeated_labels, repeated_predictions
 
 _UNOBSERVED_MATURITY = "30d"
 _BARE = re.compile(r"[\w$][\w$./-]*(?: [\w./-]+)*")
-_HEADLINE = {"binary": "false_negative_rate", "multiclass": "accuracy", "numeric": "absolute_error"}
+_LEAST_RETENTION = 60 * DAY
+_FEWEST_BUCKETS = 10
 
 
 def draft(predictions: Feed, labels: Feed, told: Told, now: int) -> str:
@@ -55,7 +60,16 @@ def draft(predictions: Feed, labels: Feed, told: Told, now: int) -> str:
         _write_spellings(parse_monitor(text()), side, section, fields)
 
     monitor = parse_monitor(text())
-    met = join(predictions.read(monitor, "predictions", now), labels.read(monitor, "labels", now))
+    readings = predictions.read(monitor, "predictions", now), labels.read(monitor, "labels", now)
+    if not told.id and _rows_are_cases(
+        monitor, *readings, one_file=labels is predictions and not labels.topic
+    ):
+        comment = "CHECK: it recurs, so each row is taken as a case; is `version` missing?"
+        guesses.predictions["id"] = Entry(monitor.predictions.id, comment, active=False)
+        monitor = parse_monitor(text())
+        readings = predictions.read(monitor, "predictions", now), labels.read(monitor, "labels", now)
+
+    met = join(*readings)
     within = "" if predictions.whole and labels.whole else " within the sample"
     preamble = [
         f"Drafted by `cohortwatch init` from {' and '.join(dict.fromkeys([predictions.name, labels.name]))}.",
@@ -64,19 +78,58 @@ def draft(predictions: Feed, labels: Feed, told: Told, now: int) -> str:
     ]
     if timed and met.joined and monitor.labels.time:
         preamble.append(f"{met.describe_delays().capitalize()}. Slower ones may not have come yet.")
-        maturity = Entry(
-            roughly(max(met.delay(0.99), SECOND)),
-            "CHECK: how long a label has to arrive; covers 99% of those seen",
-        )
-    else:
-        maturity = Entry(
-            _UNOBSERVED_MATURITY, "CHECK: how long a label has to arrive; the sample shows no delays"
-        )
     if timed and not told.maturity:
-        top["maturity"] = maturity
+        top |= _durations(monitor, met)
+    if monitor.task == "binary" and monitor.predictions.score:
+        guesses.predictions |= _direction(monitor, met)
     document = text(*preamble) + "".join(f"\n{block}" for block in _rules(monitor, guesses))
     parse_monitor(document)
     return document
+
+
+def _rows_are_cases(monitor: Monitor, decided: Reading, labelled: Reading, *, one_file: bool) -> bool:
+    """Whether the guessed id names something that recurs. Only one file can do without an id."""
+    if monitor.predictions.envelope == "debezium":  # whose rows recur as they change
+        return False
+    repeats = repeated_predictions(decided)
+    if one_file:
+        return max(repeats.share, repeated_labels(labelled).share) > FEW
+    if repeats.share > MANY:
+        raise BadInput(
+            f"{repeats.conflicts:,} of {repeats.events:,} predictions repeat the {monitor.predictions.id} of "
+            "another; name a field that is unique to a case with --id, or the model version with --version"
+        )
+    return False
+
+
+def _durations(monitor: Monitor, met: Join) -> Section:
+    def maturity(duration: str, basis: str) -> Section:
+        return {"maturity": Entry(duration, f"CHECK: how long a label has to arrive; {basis}")}
+
+    if not met.joined:
+        return maturity(_UNOBSERVED_MATURITY, "the sample shows no delays")
+    if monitor.labels.time:
+        return maturity(roughly(max(met.delay(0.99), SECOND)), "covers 99% of those seen")
+    # The usual bucket and retention follow from maturity, which here says little about the traffic.
+    span = int(np.ptp(met.decided))
+    bucket = next((size for size in (DAY, HOUR, MINUTE) if _FEWEST_BUCKETS * size <= span), SECOND)
+    wait = met.apparent_wait()
+    basis = "younger cases are labelled less often" if wait else "in this sample, no time at all"
+    return maturity(roughly(wait), basis) | {
+        "retention": Entry(roughly(max(2 * wait, _LEAST_RETENTION))),
+        "bucket": Entry(format_duration(bucket)),
+    }
+
+
+def _direction(monitor: Monitor, met: Join) -> Section:
+    """Which class a high score points to. Where the labels cannot tell, it is usually class 1."""
+    direction = met.score_direction()
+    if direction < 0:
+        return {"score_for": Entry("negative", "CHECK: negatives score higher, so a low score is positive")}
+    one_means = monitor.label_words.get("1")
+    if direction == 0 and one_means != 1:
+        return {"score_for": Entry("negative", "CHECK: if a low score is positive", active=one_means == 0)}
+    return {}
 
 
 def _write_spellings(monitor: Monitor, side: Side, section: Section, fields: Fields) -> None:
@@ -93,7 +146,7 @@ def _write_spellings(monitor: Monitor, side: Side, section: Section, fields: Fie
 
 
 def _rules(monitor: Monitor, guesses: Guesses) -> Iterator[str]:
-    metric = _HEADLINE[monitor.task]
+    metric = HEADLINE_METRIC[monitor.task]
     if monitor.timed:
         yield f"changes:  # a cohort has become worse than its own past\n  - {{metric: {metric}}}\n"
     limit = "min: 0.9" if monitor.task == "multiclass" else "max: 0.1"

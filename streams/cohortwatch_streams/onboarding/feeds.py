@@ -33,8 +33,8 @@ class Feed(Protocol):
     format: str
     whole: bool  # nothing was left out of the sample
 
-    def columns(self, source: Input) -> Columns:
-        """Every field, by path."""
+    def columns(self, source: Input) -> Mapping[str, pa.Array | None]:
+        """Every field, by path; None for a name that several columns share."""
 
     def read(self, monitor: Monitor, side: Side, now: int) -> Reading: ...
 
@@ -50,7 +50,7 @@ class FileFeed:
         self.name = location
         self._export, self._progress = Export(location, dialect), progress
 
-    def columns(self, source: Input) -> Columns:
+    def columns(self, source: Input) -> Mapping[str, pa.Array | None]:
         return sample_columns(self.name, source=source, dialect=self._export.dialect)
 
     def read(self, monitor: Monitor, side: Side, now: int) -> Reading:

@@ -19,18 +19,30 @@ from cohortwatch_streams.onboarding.feeds import Feed
 
 # Words in a field's name that suggest a role, the strongest first.
 HINTS = {
-    "id": "id uuid guid key ref reference number no",
+    "id": "id uuid guid key ref identifier reference number no",
     "time": "decided predicted scored decision prediction timestamp time ts at created date datetime on",
     "label_time": "labelled labeled label resolved reviewed closed outcome updated",
     "version": "version variant model inferenceservicename",
-    "score": "score probability proba prob probabilities confidence risk predictions outputs p",
+    "score": "score probability proba prob probabilities confidence risk predictions outputs output p",
     "prediction": "prediction predicted pred flagged flag decision output yhat",
-    "label": "label truth actual target outcome true genuine y class result",
+    "label": "label truth actual target outcome true genuine observed obs y class result",
     "cohort": "region country sex gender race ethnicity age segment group language locale channel device",
 }
 MOST_VALUES = 30
 _TYPE = "$message.type"
+# Fields that describe the message and not the case.
+_PLUMBING = re.compile(
+    r"(?:^|[._])(?:eventVersion|specversion|datacontenttype|observedContentType)$"
+    r"|^(?:captureData\.endpoint\w+|groundTruthData)\.(?:mode|encoding)$"
+)
 _DATE_LIKE = re.compile(r"\d{1,4}[/. -](?:\d\d?|[a-z]{3})[/. -]\d{2,4}\b", re.IGNORECASE)
+
+
+def hint(path: str, role: str) -> float:
+    """From 0 to 1: how strongly a name suggests the role."""
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", "_", path).lower())
+    hints = HINTS[role].split()
+    return max((1 - hints.index(word) / len(hints) for word in words if word in hints), default=0)
 
 
 class Profile:
@@ -45,10 +57,7 @@ class Profile:
         self.filled = self.counts.total()
 
     def hint(self, role: str) -> float:
-        """From 0 to 1: how strongly the name suggests the role."""
-        words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", "_", self.path).lower())
-        hints = HINTS[role].split()
-        return max((1 - hints.index(word) / len(hints) for word in words if word in hints), default=0)
+        return hint(self.path, role)
 
     @cached_property
     def spellings(self) -> dict[str, str]:
@@ -81,6 +90,14 @@ class Profile:
     def fractional(self) -> bool:
         return self.numbers is not None and bool((self.numbers % 1).any())
 
+    @property
+    def complete(self) -> bool:
+        return self.filled == len(self.column)
+
+    @property
+    def within_0_and_1(self) -> bool:
+        return self.numbers is not None and bool(0 <= self.numbers.min() <= self.numbers.max() <= 1)
+
     @cached_property
     def is_time(self) -> bool:
         if not self.filled:
@@ -109,15 +126,17 @@ class Fields:
     def __init__(self, feed: Feed, now: int) -> None:
         self.feed = feed
         source = Input(format="registry" if feed.format == "registry" else "json")
-        self.columns = feed.columns(source)
+        columns = feed.columns(source)
         for find in (_envelope, _each):
-            if (found := find(source, list(self.columns))) != source:
-                source, self.columns = found, feed.columns(found)
+            if (found := find(source, list(columns))) != source:
+                source, columns = found, feed.columns(found)
+        self.columns = {path: column for path, column in columns.items() if column is not None}
+        self.repeated = [path for path in columns if path not in self.columns]
         if source.envelope == "cloudevents" and _TYPE in self.columns:
             source = self._keep_one_type(source)
         self.source = source
         self.profiles = {path: Profile(path, column, source, now) for path, column in self.columns.items()}
-        self.taken: set[str] = set()
+        self.taken = {path for path in self.columns if _PLUMBING.search(path)}
 
     def _keep_one_type(self, source: Input) -> Input:
         """A request and its response share an id, and only one of them is the prediction."""
@@ -159,9 +178,7 @@ def _each(source: Input, paths: Iterable[str]) -> Input:
             each = found[1] or "$message"
             items[each] = f"{items.get(each, '')} {found[2]}"
     for each, names in items.items():
-        words = Profile(names, pa.nulls(0), source, 0)
-        if each == "$message" or (
-            words.hint("id") and any(map(words.hint, ("score", "prediction", "label")))
-        ):
+        outcome = any(hint(names, role) for role in ("score", "prediction", "label"))
+        if each == "$message" or (hint(names, "id") and outcome):
             return replace(source, each=each)
     return source

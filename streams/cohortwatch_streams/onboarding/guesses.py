@@ -10,7 +10,7 @@ from cohortwatch.errors import BadInput
 from cohortwatch.monitor.shape import nearest
 from cohortwatch.monitor.words import NO, STANDARD, YES, fold
 from cohortwatch_streams.files.sketch import cohort_values
-from cohortwatch_streams.onboarding.fields import Fields, Profile
+from cohortwatch_streams.onboarding.fields import Fields, Profile, hint
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,11 @@ class Guesses:
         labels: bool = False,
     ) -> Profile | None:
         found = [_named(fields, told)] if told else fields.ranked(merit)
+        for name in () if told else fields.repeated:
+            if hint(name, key) > (found[0].hint(key) if found else 0):
+                raise BadInput(
+                    f"several columns are named {name!r}; rename one, or name another with --{key}"
+                )
         if not found:
             return None
         fields.taken.add(found[0].path)
@@ -118,9 +123,13 @@ class Guesses:
 
         decided, labelled, told = self._decided, self._labelled, self._told
         of_decision = merit("time")
-        if not self._pick(
-            decided, "time", told.time, lambda one: of_decision(one) / (1 + 9 * one.hint("label_time"))
-        ):
+
+        def as_decided(one: Profile) -> float:
+            """Every decision has a time, which a date of birth or of some later event need not."""
+            nearly_all = one.filled >= 0.95 * len(one.column)
+            return nearly_all * (1 + one.complete) * of_decision(one) / (1 + 9 * one.hint("label_time"))
+
+        if not self._pick(decided, "time", told.time, as_decided):
             return
         of_label = merit("label_time")
         shared = decided is labelled
@@ -144,10 +153,41 @@ class Guesses:
             self.predictions["version"] = Entry("FIELD", "keeps each model version's cases apart", False)
 
     def _outcome(self) -> None:
-        decided, labelled, told = self._decided, self._labelled, self._told
-        shared = decided is labelled
+        told, label = self._told, self._label()
+        numeric = not label.yes_or_no and label.numbers is not None and (label.fractional or not label.few)
 
-        def as_label(one: Profile) -> float:
+        def as_prediction(one: Profile) -> float:
+            if numeric:
+                return (one.numbers is not None) * (one.hint("prediction") + one.hint("score"))
+            if not one.few or one.fractional:
+                return 0
+            alike = not one.yes_or_no and len(one.classes) > 1 and one.classes.keys() <= label.classes.keys()
+            # Among many columns of small numbers, some have the labels' values by chance.
+            return alike * (1 if one.numbers is None else 0.1) + one.hint("prediction")
+
+        by_score = not told.prediction and (told.score or told.threshold is not None)
+        prediction = (
+            None if by_score else self._pick(self._decided, "prediction", told.prediction, as_prediction)
+        )
+        several = prediction and len(label.classes) > 2 and not (told.positive or label.yes_or_no)
+        if prediction is None or not (numeric or several):
+            self._score(needed=prediction is None, numeric=numeric)
+
+        if numeric and label.numbers is not None:
+            cap = float(f"{np.ptp(label.numbers) or 1:.2g}")
+            self.top["error_cap"] = Entry(
+                cap, "CHECK: a larger error counts as this; it is the labels' range"
+            )
+        elif prediction and several:
+            self.top["classes"] = Entry(sorted((prediction.classes | label.classes).values()))
+        else:
+            self._words(label, prediction)
+
+    def _label(self) -> Profile:
+        labelled, told = self._labelled, self._told
+        shared = self._decided is labelled
+
+        def merit(one: Profile) -> float:
             if one.is_time or one.path.startswith("$") or not (one.few or one.numbers is not None):
                 return 0
             if shared and (one.hint("prediction") or one.hint("score")):
@@ -158,58 +198,51 @@ class Guesses:
                 + 0.1 * (one.few and not shared)
             )
 
-        label = self._pick(labelled, "label", told.label, as_label, labels=True)
+        if not told.label:
+            _ask_if_tied(labelled, "label", merit)
+        label = self._pick(labelled, "label", told.label, merit, labels=True)
         if label is None:
             raise BadInput(
                 f"no field looks like the label; name it with --label: {', '.join(labelled.profiles)}"
             )
-        numeric = not label.yes_or_no and label.numbers is not None and (label.fractional or not label.few)
+        return label
 
-        def as_prediction(one: Profile) -> float:
-            alike = (
-                one.few
-                and not one.yes_or_no
-                and one.classes.keys() <= label.classes.keys()
-                and len(one.classes) > 1
+    def _score(self, *, needed: bool, numeric: bool) -> None:
+        """Beside a logged decision, a score is taken only if that cannot cost an event."""
+        decided, told = self._decided, self._told
+
+        def merit(one: Profile) -> float:
+            probability = one.fractional and one.within_0_and_1
+            if not needed:
+                return (probability and one.complete) * one.hint("score")
+            return (one.numbers is not None) * one.hint("score") + 0.3 * probability
+
+        if not told.score:
+            if needed or told.threshold is not None:
+                # One probability for each class: to take either would be to guess which class is positive.
+                _ask_if_tied(decided, "score", merit)
+            elif len(decided.ranked(merit)) > 1:
+                return
+        score = self._pick(decided, "score", told.score, merit)
+        if score is None and (needed or told.threshold is not None):
+            raise BadInput(
+                "no field looks like the model's output; name it with --score or --prediction: "
+                + ", ".join(decided.profiles)
             )
-            if numeric:
-                return (one.numbers is not None) * (one.hint("prediction") + one.hint("score"))
-            return alike + one.hint("prediction") * (one.few and not one.fractional)
-
-        def as_score(one: Profile) -> float:
-            unit = (
-                one.fractional
-                and one.numbers is not None
-                and 0 <= one.numbers.min() <= one.numbers.max() <= 1
+        if score is None or numeric:
+            return
+        if told.threshold is not None:
+            self.predictions["threshold"] = Entry(told.threshold)
+        elif needed and score.within_0_and_1:
+            self.predictions["threshold"] = Entry(0.5, "CHECK: use the threshold that production uses")
+        elif needed:
+            span = (
+                "" if score.numbers is None else f" from {score.numbers.min():g} to {score.numbers.max():g}"
             )
-            return (one.numbers is not None) * one.hint("score") + 0.3 * unit
-
-        by_score = told.score or (told.threshold is not None and not told.prediction)
-        prediction = None if by_score else self._pick(decided, "prediction", told.prediction, as_prediction)
-        if prediction is None:
-            # One probability for each class: to take either would be to guess which class is positive.
-            best = decided.ranked(as_score)[:2]
-            if not told.score and len(best) == 2 and as_score(best[0]) == as_score(best[1]):
-                raise BadInput(f"the score may be {best[0].path!r} or {best[1].path!r}; name it with --score")
-            if not self._pick(decided, "score", told.score, as_score):
-                raise BadInput(
-                    "no field looks like the model's output; name it with --score or --prediction: "
-                    + ", ".join(decided.profiles)
-                )
-            if not numeric:
-                doubt = "CHECK: use the threshold that production uses; " if told.threshold is None else ""
-                threshold = 0.5 if told.threshold is None else told.threshold
-                self.predictions["threshold"] = Entry(threshold, f"{doubt}positive when score >= threshold")
-
-        if numeric and label.numbers is not None:
-            cap = float(f"{np.ptp(label.numbers) or 1:.2g}")
-            self.top["error_cap"] = Entry(
-                cap, "CHECK: a larger error counts as this; it is the labels' range"
+            raise BadInput(
+                f"{score.path} holds values{span}, so it is no probability and 0.5 means nothing; "
+                "give the threshold that production uses with --threshold"
             )
-        elif prediction and len(label.classes) > 2 and not (told.positive or label.yes_or_no):
-            self.top["classes"] = Entry(sorted((prediction.classes | label.classes).values()))
-        else:
-            self._words(label, prediction)
 
     def _words(self, label: Profile, prediction: Profile | None) -> None:
         """Which class is positive comes from the user or from yes-or-no spellings, never from frequencies."""
@@ -266,7 +299,16 @@ class Guesses:
             self.cohorts[name] = Entry(dimension, comment, one.path in chosen)
 
 
+def _ask_if_tied(fields: Fields, role: str, merit: Callable[[Profile], float]) -> None:
+    ranked = fields.ranked(merit)
+    tied = [repr(one.path) for one in ranked if merit(one) == merit(ranked[0])]
+    if len(tied) > 1:
+        raise BadInput(f"the {role} may be {' or '.join(tied[:_SUGGESTED_COHORTS])}; name it with --{role}")
+
+
 def _named(fields: Fields, path: str) -> Profile:
+    if path in fields.repeated:
+        raise BadInput(f"{fields.feed.name} has several columns named {path!r}; rename one")
     if path not in fields.profiles:
         raise BadInput(f"{fields.feed.name} has no field {path!r}; {nearest(path, fields.profiles)}")
     return fields.profiles[path]

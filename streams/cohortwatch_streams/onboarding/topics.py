@@ -1,7 +1,7 @@
 """A sample of a topic. It is read outside any consumer group, so nothing on the cluster changes."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -12,7 +12,7 @@ from cohortwatch.mapping.events import mapper, paths
 from cohortwatch.monitor.inputs import Input, Side
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch_streams.codecs.extract import Extractor
-from cohortwatch_streams.codecs.survey import survey
+from cohortwatch_streams.codecs.survey import paths_within, survey
 from cohortwatch_streams.connections.kafka import client_options, silenced
 from cohortwatch_streams.connections.registry import open_registry
 from cohortwatch_streams.onboarding.cluster import require_inputs
@@ -22,6 +22,7 @@ from cohortwatch_streams.onboarding.feeds import Columns, Feed, Reading
 _STRETCHES = 8
 _MOST_BYTES = 256 << 20
 _SURVEYED = 2000
+_MOST_HEADERS = 30
 _PATIENCE_SECONDS = 20
 
 
@@ -40,9 +41,16 @@ class TopicFeed:
         some = [record for record in self._records[:: len(self._records) // _SURVEYED + 1] if record.value]
         if not some:
             raise BadInput(f"{self.name} holds no events")
-        headers = Counter(f"$header.{name.lower()}" for record in some for name, _ in record.headers)
+        headers: dict[str, list[bytes]] = defaultdict(list)
+        for name, value in (header for record in some for header in record.headers):
+            headers[f"$header.{name.lower()}"].append(value)
         wanted = survey([record.value for record in some], source, self._registry)
-        wanted += [*(path for path, _ in headers.most_common(30)), "$key", "$timestamp"]
+        common = sorted(headers, key=lambda path: -len(headers[path]))[:_MOST_HEADERS]
+        wanted += [
+            *(inner for path in common for inner in paths_within(path, headers[path])),
+            "$key",
+            "$timestamp",
+        ]
         if source.envelope == "cloudevents":
             wanted = [path.replace("$header.ce_", "$message.") for path in wanted]
         found = Extractor(source, wanted, self._registry).extract(self._payloads, self._records)

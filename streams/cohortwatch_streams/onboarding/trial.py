@@ -15,6 +15,8 @@ from cohortwatch.monitor.cohorts import OTHER, UNKNOWN
 from cohortwatch.monitor.inputs import Side, path_of
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.monitor.words import fold
+from cohortwatch_streams.onboarding.counting import try_counting
+from cohortwatch_streams.onboarding.decisions import compare_decisions
 from cohortwatch_streams.onboarding.feeds import Feed, Reading
 from cohortwatch_streams.onboarding.joins import facts_column, join
 from cohortwatch_streams.onboarding.remarks import Remarks
@@ -28,12 +30,14 @@ _TOLERATED = 0.05
 def try_out(monitor: Monitor, predictions: Feed, labels: Feed, now: int, remarks: Remarks) -> None:
     decided = _try_side(monitor, "predictions", predictions, now, remarks)
     _describe_predictions(monitor, decided, remarks)
+    compare_decisions(monitor, predictions, decided, now, remarks)
     labelled = _try_side(monitor, "labels", labels, now, remarks)
     values = facts_column(labelled, "value")
     if len(values) and monitor.task != "numeric":
         kinds, counts = np.unique(values, return_counts=True)
         remarks.note(f"labels: {_shares(zip((_class(monitor, k) for k in kinds), counts, strict=True))}")
     _describe_join(monitor, decided, labelled, predictions.whole and labels.whole, remarks)
+    try_counting(monitor, decided, labelled, now if predictions.topic else None, remarks)
 
 
 def _try_side(monitor: Monitor, side: Side, feed: Feed, now: int, remarks: Remarks) -> Reading:
@@ -65,6 +69,15 @@ def _try_side(monitor: Monitor, side: Side, feed: Feed, now: int, remarks: Remar
         examples = f", such as {', '.join(value for value, _ in quoted.most_common(3))}" if quoted else ""
         first = reading.locate(refusals[0].row)
         say(f"{len(refusals):,} rejected: {field} {cause}{examples} (first at {first})")
+    source = monitor.input(side)
+    times = reading.raw.get(path_of(source.time) or "")
+    if (
+        source.timezone
+        and not (source.zone_of_counts or source.time_format)
+        and times
+        and _raw(times, 0).isdecimal()
+    ):
+        remarks.warn("`timezone` is not applied: an epoch count is the same instant in every zone")
     return reading
 
 
@@ -147,7 +160,9 @@ def _judge_dimension(
     path = path_of(dimension.source(name)) or ""
     if not any(sizes[value] for value in dimension.declared):
         remarks.problem(f"no case is in a declared cohort of {name}; check the field {path} and the values")
-    if sizes[OTHER] and dimension.values and isinstance(dimension.source(name), str):
+    if sizes[OTHER] and dimension.edges:
+        remarks.warn(f"in {sizes[OTHER]:,} cases {path} is no number, so they count as `other`")
+    elif sizes[OTHER] and isinstance(dimension.source(name), str):
         words = Counter(texts(plain(reading.raw[path])).take(reading.raw_rows).to_pylist())
         strays = [
             repr(word[:60]) for word, _ in words.most_common() if fold(word) not in monitor.cohort_words[name]

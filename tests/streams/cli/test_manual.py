@@ -14,6 +14,7 @@ from cohortwatch.monitor.inputs import Dimension, LabelInput, PredictionInput
 from cohortwatch.monitor.parse import parse_monitor
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch_streams.api import Options
+from cohortwatch_streams.codecs import embedded
 from cohortwatch_streams.files import table
 from tests.streams.cli.commands import ADULT, run
 
@@ -60,7 +61,7 @@ def test_every_key_limit_and_option_is_listed():
         assert [name for name in names if f"`{name}`" not in (DOCS / page).read_text()] == []
 
 
-@pytest.mark.parametrize("module", [instants, log_order, numbers, shape, table, words])
+@pytest.mark.parametrize("module", [embedded, instants, log_order, numbers, shape, table, words])
 def test_docstrings(module):
     failed, tried = doctest.testmod(module)
     assert tried > failed == 0

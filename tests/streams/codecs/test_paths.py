@@ -53,6 +53,7 @@ def test_paths_agree_with_a_walk_through_plain_dicts():
 
     def walk(value, path):
         for key in path.split("."):
+            value = [value] if isinstance(value, str) else value  # a row of CSV with one cell
             value = {str(at): item for at, item in enumerate(value)} if isinstance(value, list) else value
             value = value.get(key) if isinstance(value, dict) else None
         return value
@@ -115,3 +116,34 @@ def test_the_message_itself_may_be_the_list():
 def test_a_key_is_shared_by_the_cases_of_its_message():
     messages = [record({"c": [{}, {}]}, "a"), record({"c": []}, "b"), record({"c": [{}]}, "c")]
     assert values(messages, "$key", each="c") == ["a", "a", "c"]
+
+
+@pytest.mark.parametrize(
+    ("text", "path", "found"),
+    [
+        ('{"a": {"b": [1, NaN, 3]}}', "a.b.2", "3"),
+        ('{"a": "{\\"b\\": 1}"}', "a.b", "1"),
+        ('7, "Paris, TX"\r\n', "1", "Paris, TX"),
+        ("1,2\n3,4\n", "1.0", "3"),
+        ("0.1\n0.2\n", "0", '["0.1"]'),
+        ("eyJhIjogNX0=", "a", "5"),
+        ("MTAK", "0", "10"),
+        ("Y2F0", "0", "cat"),
+        ("SUVs", "0", "SUVs"),
+        ("1234", "0", "1234"),
+        ('{"a": ', "a", ""),
+        ('{"a": "\\ud800"}', "a", ""),
+        ("[" * 70 + "]" * 70, "0", ""),
+        ("[" * 100_000, "0", ""),
+        ("north", "a", ""),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_path_goes_on_inside_a_text(text, path, found):
+    assert values([{"data": text}, {}], f"data.{path}") == [found, ""]
+
+
+def test_and_inside_a_header():
+    message = record({}, headers={"ce_metadata": '{"X-Region": ["north"]}', "trace.id": "7"})
+    assert values([message], "$message.metadata.X-Region.0", envelope="cloudevents") == ["north"]
+    assert values([message], "$header.trace.id") == ["7"]

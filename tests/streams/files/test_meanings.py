@@ -101,3 +101,10 @@ def test_a_backtest_by_row_order(ordered, tmp_path):
 def test_without_rules_it_looks_for_a_change(ordered, tmp_path):
     first = cohortwatch.backtest(write(tmp_path / "a.csv", ordered), label="y", prediction="p").findings[0]
     assert first.finding.kind == "change" and 6000 < first.raised_at <= 9000
+
+
+@pytest.mark.parametrize(("agreement", "said"), [(0.0, True), (0.3, True), (0.47, False), (1.0, False)])
+def test_a_model_far_worse_than_chance_is_a_blind_spot(agreement, said):
+    truth, agrees = np.arange(2000) % 2, np.random.default_rng(5).random(2000) < agreement
+    report = cohortwatch.audit({"y": truth, "p": truth == agrees}, label="y", prediction="p")
+    assert any("far worse than chance" in spot for spot in report.blind_spots) == said
