@@ -55,7 +55,9 @@ def _cohorts() -> Json:
     ]
     columns = {field.replace("_", " "): rate(field, "cohort") for field in names.RATE}
     columns |= {state: cases(state) for state in ("pending", "missing")}
-    budget = f'{{__name__=~"{names.BUDGET_MIN}|{names.BUDGET_MAX}", monitor="$monitor", metric="$metric"}}'
+    budget = (
+        f'{{__name__=~"{names.BUDGET_MIN}|{names.BUDGET_MAX}", {_chosen("monitor")}, {_chosen("metric")}}}'
+    )
     states = {"{{state}}": _max(names.CASES, "monitor", "version", "cohort", by="state")}
     rows = [
         [
@@ -124,8 +126,10 @@ def _pipeline() -> Json:
         return _max(names.INTAKE, "monitor", tally=name)
 
     tallies = own(names.INTAKE, "tally")
+    # Five minutes hold enough samples at any scrape interval that the rules allow.
     speeds = {
-        name: f"deriv({tally(name)}[$__rate_interval:])" for name in ("predictions", "labels", "rejected")
+        name: f"max(deriv({_select(names.INTAKE, 'monitor', tally=name)}[5m]))"
+        for name in ("predictions", "labels", "rejected")
     }
     lag = {"{{topic}}": f"sum by (topic) ({own(names.LAG, 'topic, partition')})"}
     joined = {"joined": f"1 - {tally('orphan_labels')} / ({tally('labels')} > 0)"}
@@ -199,5 +203,10 @@ def _max(gauge: names.Gauge, *chosen: str, by: str = "", **fixed: str) -> str:
 
 def _select(gauge: names.Gauge, *chosen: str, **fixed: str) -> str:
     """The series whose `chosen` labels equal the dashboard's variables of the same names."""
-    matchers = {label: f"${label}" for label in chosen} | fixed
-    return f"{gauge}{{" + ", ".join(f'{label}="{text}"' for label, text in matchers.items()) + "}"
+    matchers = [*map(_chosen, chosen), *(f'{label}="{text}"' for label, text in fixed.items())]
+    return f"{gauge}{{{', '.join(matchers)}}}"
+
+
+def _chosen(label: str) -> str:
+    """Grafana's own escaping breaks on quotes, and differs between its versions. Backticks need none."""
+    return f"{label}=`${{{label}:raw}}`"

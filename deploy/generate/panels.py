@@ -45,6 +45,7 @@ def variable(label: str, selector: str) -> Json:
         "label": label.capitalize(),
         "datasource": DATASOURCE,
         "query": f"label_values({selector}, {label})",
+        "regex": "/^([^`]*)$/",  # a backtick would end the string that a query puts the value in
         "refresh": 2,
         "sort": 1,
     }

@@ -147,6 +147,17 @@ def _pipeline_alerts() -> list[Rule]:
             summary="{{ $labels.monitor }} has been reading history for over an hour",
             description=f"It can raise no finding until it is done. Unread records: {lag}.",
         ),
+        _alert(
+            "ReportsNotShared",
+            # Only the evaluator uses Redis all the time. Findings still page, so its scope mutes nothing.
+            _with_owner(f"min by (monitor) ({names.REDIS_UP} and {ALIVE}) == 0"),
+            wait="5m",
+            scope="serving",
+            severity="ticket",
+            summary="{{ $labels.monitor }}: reports cannot be written to Redis",
+            description="Every other worker serves a stale report or none, and its gate holds. "
+            "`cohortwatch check --redis` names the cause.",
+        ),
     ]
 
 
@@ -230,7 +241,8 @@ def _tally(pattern: str) -> str:
 
 def _recent(expression: str, window: str) -> str:
     """How much a tally grew. Unlike `offset`, this works across a gap and in a monitor's first hour."""
-    return f"({expression} - min_over_time({expression}[{window}:1m]))"
+    # Prometheus 3 leaves out a sample at the very start of a range, unlike 2; hence the extra second.
+    return f"({expression} - min_over_time({expression}[{window}1s:1m]))"
 
 
 def _lookup(query: str, labels: list[str], style: str) -> str:

@@ -85,6 +85,18 @@ groups:
       description: 'It can raise no finding until it is done. Unread records: {{ with printf `sum(max by (topic, partition) (cohortwatch_lag_records{monitor=%q}))` $labels.monitor | query }}{{ . | first | value | printf "%.0f" }}{{ else }}unknown{{ end }}.'
       runbook_url: http://127.0.0.1:8470/runbook#cohortwatchstillreadinghistory
       status_url: http://127.0.0.1:8470/{{ with $labels.monitor }}?monitor={{ . }}{{ end }}
+  - alert: CohortwatchReportsNotShared
+    expr: (min by (monitor) (cohortwatch_redis_up and (cohortwatch_evaluation_timestamp_seconds > time() - 60)) == 0) * on (monitor) group_left (owner) group by (monitor, owner) (monitor:cohortwatch_last_seen_timestamp_seconds:max)
+    for: 5m
+    labels:
+      severity: ticket
+      scope: serving
+      service: cohortwatch
+    annotations:
+      summary: '{{ $labels.monitor }}: reports cannot be written to Redis'
+      description: Every other worker serves a stale report or none, and its gate holds. `cohortwatch check --redis` names the cause.
+      runbook_url: http://127.0.0.1:8470/runbook#cohortwatchreportsnotshared
+      status_url: http://127.0.0.1:8470/{{ with $labels.monitor }}?monitor={{ . }}{{ end }}
   - alert: CohortwatchLabelsSilent
     expr: (max by (monitor) (cohortwatch_label_silence_seconds) > clamp_min(max by (monitor) (cohortwatch_maturity_seconds) / 4, 900)) * on (monitor) group_left (owner) group by (monitor, owner) (monitor:cohortwatch_last_seen_timestamp_seconds:max)
     for: 5m
@@ -98,7 +110,7 @@ groups:
       runbook_url: http://127.0.0.1:8470/runbook#cohortwatchlabelssilent
       status_url: http://127.0.0.1:8470/{{ with $labels.monitor }}?monitor={{ . }}{{ end }}
   - alert: CohortwatchJoinRateCollapsed
-    expr: (clamp_min((monitor:cohortwatch_joined_labels:max - min_over_time(monitor:cohortwatch_joined_labels:max[1h:1m])), 0) / ((sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"labels"}) - min_over_time(sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"labels"})[1h:1m])) >= 100) < clamp_min(monitor:cohortwatch_joined_labels:max / sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"labels"}) / 2, 0.01)) * on (monitor) group_left (owner) group by (monitor, owner) (monitor:cohortwatch_last_seen_timestamp_seconds:max)
+    expr: (clamp_min((monitor:cohortwatch_joined_labels:max - min_over_time(monitor:cohortwatch_joined_labels:max[1h1s:1m])), 0) / ((sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"labels"}) - min_over_time(sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"labels"})[1h1s:1m])) >= 100) < clamp_min(monitor:cohortwatch_joined_labels:max / sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"labels"}) / 2, 0.01)) * on (monitor) group_left (owner) group by (monitor, owner) (monitor:cohortwatch_last_seen_timestamp_seconds:max)
     for: 15m
     labels:
       severity: page
@@ -106,11 +118,11 @@ groups:
       service: cohortwatch
     annotations:
       summary: '{{ $labels.monitor }}: only {{ $value | humanizePercentage }} of labels join'
-      description: '{{ with printf `(monitor:cohortwatch_joined_labels:max - min_over_time(monitor:cohortwatch_joined_labels:max[1h:1m])) and on (monitor) monitor:cohortwatch_last_seen_timestamp_seconds:max{monitor=%q}` $labels.monitor | query }}{{ . | first | value | printf "%.0f" }}{{ else }}unknown{{ end }} of {{ with printf `(sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"labels"}) - min_over_time(sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"labels"})[1h:1m])) and on (monitor) monitor:cohortwatch_last_seen_timestamp_seconds:max{monitor=%q}` $labels.monitor | query }}{{ . | first | value | printf "%.0f" }}{{ else }}unknown{{ end }} labels in the last 1h, against {{ with printf `monitor:cohortwatch_joined_labels:max and on (monitor) monitor:cohortwatch_last_seen_timestamp_seconds:max{monitor=%q}` $labels.monitor | query }}{{ . | first | value | printf "%.0f" }}{{ else }}unknown{{ end }} of {{ with printf `sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"labels"}) and on (monitor) monitor:cohortwatch_last_seen_timestamp_seconds:max{monitor=%q}` $labels.monitor | query }}{{ . | first | value | printf "%.0f" }}{{ else }}unknown{{ end }} in all.'
+      description: '{{ with printf `(monitor:cohortwatch_joined_labels:max - min_over_time(monitor:cohortwatch_joined_labels:max[1h1s:1m])) and on (monitor) monitor:cohortwatch_last_seen_timestamp_seconds:max{monitor=%q}` $labels.monitor | query }}{{ . | first | value | printf "%.0f" }}{{ else }}unknown{{ end }} of {{ with printf `(sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"labels"}) - min_over_time(sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"labels"})[1h1s:1m])) and on (monitor) monitor:cohortwatch_last_seen_timestamp_seconds:max{monitor=%q}` $labels.monitor | query }}{{ . | first | value | printf "%.0f" }}{{ else }}unknown{{ end }} labels in the last 1h, against {{ with printf `monitor:cohortwatch_joined_labels:max and on (monitor) monitor:cohortwatch_last_seen_timestamp_seconds:max{monitor=%q}` $labels.monitor | query }}{{ . | first | value | printf "%.0f" }}{{ else }}unknown{{ end }} of {{ with printf `sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"labels"}) and on (monitor) monitor:cohortwatch_last_seen_timestamp_seconds:max{monitor=%q}` $labels.monitor | query }}{{ . | first | value | printf "%.0f" }}{{ else }}unknown{{ end }} in all.'
       runbook_url: http://127.0.0.1:8470/runbook#cohortwatchjoinratecollapsed
       status_url: http://127.0.0.1:8470/{{ with $labels.monitor }}?monitor={{ . }}{{ end }}
   - alert: CohortwatchRejectsRising
-    expr: (((sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"rejected"}) - min_over_time(sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"rejected"})[15m:1m])) >= 10) / (sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"predictions|labels|rejected"}) - min_over_time(sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"predictions|labels|rejected"})[15m:1m])) > clamp(2 * sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"rejected"}) / sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"predictions|labels|rejected"}), 0.01, 0.1)) * on (monitor) group_left (owner) group by (monitor, owner) (monitor:cohortwatch_last_seen_timestamp_seconds:max)
+    expr: (((sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"rejected"}) - min_over_time(sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"rejected"})[15m1s:1m])) >= 10) / (sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"predictions|labels|rejected"}) - min_over_time(sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"predictions|labels|rejected"})[15m1s:1m])) > clamp(2 * sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"rejected"}) / sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"predictions|labels|rejected"}), 0.01, 0.1)) * on (monitor) group_left (owner) group by (monitor, owner) (monitor:cohortwatch_last_seen_timestamp_seconds:max)
     for: 5m
     labels:
       severity: page
@@ -118,7 +130,7 @@ groups:
       service: cohortwatch
     annotations:
       summary: '{{ $labels.monitor }} rejects {{ $value | humanizePercentage }} of its events'
-      description: '{{ with printf `(sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"rejected"}) - min_over_time(sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"rejected"})[15m:1m])) and on (monitor) monitor:cohortwatch_last_seen_timestamp_seconds:max{monitor=%q}` $labels.monitor | query }}{{ . | first | value | printf "%.0f" }}{{ else }}unknown{{ end }} of {{ with printf `(sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"predictions|labels|rejected"}) - min_over_time(sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"predictions|labels|rejected"})[15m:1m])) and on (monitor) monitor:cohortwatch_last_seen_timestamp_seconds:max{monitor=%q}` $labels.monitor | query }}{{ . | first | value | printf "%.0f" }}{{ else }}unknown{{ end }} events in the last 15m. The causes are in the topic cohortwatch.{{ $labels.monitor }}.rejects.'
+      description: '{{ with printf `(sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"rejected"}) - min_over_time(sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"rejected"})[15m1s:1m])) and on (monitor) monitor:cohortwatch_last_seen_timestamp_seconds:max{monitor=%q}` $labels.monitor | query }}{{ . | first | value | printf "%.0f" }}{{ else }}unknown{{ end }} of {{ with printf `(sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"predictions|labels|rejected"}) - min_over_time(sum by (monitor) (monitor_tally:cohortwatch_intake_events:max{tally=~"predictions|labels|rejected"})[15m1s:1m])) and on (monitor) monitor:cohortwatch_last_seen_timestamp_seconds:max{monitor=%q}` $labels.monitor | query }}{{ . | first | value | printf "%.0f" }}{{ else }}unknown{{ end }} events in the last 15m. The causes are in the topic cohortwatch.{{ $labels.monitor }}.rejects.'
       runbook_url: http://127.0.0.1:8470/runbook#cohortwatchrejectsrising
       status_url: http://127.0.0.1:8470/{{ with $labels.monitor }}?monitor={{ . }}{{ end }}
   - alert: CohortwatchInputLost

@@ -184,6 +184,18 @@ TIMELINES = {
         f"A worker was last scraped at 1970-01-01 00:05:00 +0000 UTC. {FIRST_STEPS}",
     ),
     "a restart pages nobody": never("MonitorDown", worker(end=4) + worker(start=6, instance="b")),
+    "Redis refuses the reports": fires(
+        "ReportsNotShared",
+        worker()
+        + series("redis_up", lambda minute: int(not 3 <= minute < 20))
+        + series("redis_up", 0, instance="idle"),
+        at=[8, 19],
+        quiet=[7, 20],
+        labels=CLAIMS | {"scope": "serving", "severity": "ticket"},
+        summary="claims: reports cannot be written to Redis",
+        description="Every other worker serves a stale report or none, and its gate holds. "
+        "`cohortwatch check --redis` names the cause.",
+    ),
     "as_of stands still": fires(
         "AsOfStalled",
         worker() + LAG + series("as_of_age_seconds", ramp(60)),

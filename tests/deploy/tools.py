@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -37,3 +38,9 @@ def render_chart(values):
     """The manifests of a release named cohortwatch, by kind and name."""
     text = run("helm", "template", "cohortwatch", CHART, "--values=-", input=json.dumps(values))
     return {(m["kind"], m["metadata"]["name"]): m for m in YAML(typ="safe").load_all(text) if m}
+
+
+def interpolated(query, chosen):
+    """As Grafana fills in variables of the `raw` format, which is the only one that the queries may use."""
+    assert "$" not in re.sub(r"\${\w+:raw}", "", query), query
+    return re.sub(r"\${(\w+):raw}", lambda found: chosen[found[1]], query)

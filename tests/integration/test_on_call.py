@@ -6,10 +6,9 @@ The rules and routes are the shipped ones, with shorter waits and a webhook for 
 import json
 import re
 import time
-from string import Template
 from urllib.parse import urlsplit
 
-from tests.deploy.tools import DEPLOY, load
+from tests.deploy.tools import DEPLOY, interpolated, load
 from tests.integration.on_call import REGIONS, feeding, webhook
 from tests.integration.workers import Worker
 from tests.services import wait_until
@@ -64,15 +63,15 @@ def dashboard_queries_without_data(prometheus):
     wanted = {"grouping": "region", "cohort": "region=north", "version": "v1"}
     empty = []
     for path in sorted(DEPLOY.glob("grafana/dashboards/*.json")):
-        dashboard, chosen = json.loads(path.read_text()), {"__rate_interval": "1m"}
+        dashboard, chosen = json.loads(path.read_text()), {}
         for variable in dashboard["templating"]["list"][1:]:
             selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
-            found = {row["metric"][label] for row in prometheus.query(Template(selector).substitute(chosen))}
+            found = {row["metric"][label] for row in prometheus.query(interpolated(selector, chosen))}
             chosen[label] = wanted.get(label, min(found))
             assert chosen[label] in found
         for panel in dashboard["panels"]:
             for target in panel["targets"]:
-                rows = prometheus.query(Template(target["expr"]).substitute(chosen))
+                rows = prometheus.query(interpolated(target["expr"], chosen))
                 legend = set(re.findall(r"{{(\w+)}}", target.get("legendFormat", "")))
                 if not rows or any(r["value"][1] == "NaN" or not legend <= set(r["metric"]) for r in rows):
                     empty.append((path.name, target["expr"]))

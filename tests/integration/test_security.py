@@ -208,7 +208,7 @@ def test_redis_wants_a_trusted_certificate_and_the_password(locked_redis, certif
     url, environment = locked_redis
     config = write(tmp_path / "monitor.yaml", monitor_file("redis"))
     for changes, said in [
-        ({}, "it answers"),
+        ({}, "can be written and read"),
         ({"PASSWORD": "wr0ng-horse"}, "refused the login"),
         ({"CA_FILE": certificates.other_ca}, "certificate verify failed"),
     ]:

@@ -5,9 +5,11 @@ Servers are unpacked into .services/, since installing their Debian packages wou
 
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 import sysconfig
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,12 +24,16 @@ PACKAGES = {
     "amtool": "prometheus-alertmanager",
 }
 CONDA_PACKAGES = {"helm": "kubernetes-helm=4.2.0", "docker-compose": "docker-compose=5.5.1"}
+KUBERNETES = "kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16"
+APICURIO = "2.3.1.Final"
 TOOL_PATH = os.pathsep.join([str(DEBIAN / "usr/bin"), *(str(HOME / name / "bin") for name in CONDA_PACKAGES)])
 
 
 def program(name: str) -> str:
-    """The path of a program in PACKAGES."""
+    """The path of a program in PACKAGES. With COHORTWATCH_PROMETHEUS=3, Prometheus's are Debian's newest."""
     with _installing():
+        if os.environ.get("COHORTWATCH_PROMETHEUS") == "3" and PACKAGES[name].startswith("prometheus"):
+            return str(_newest_prometheus() / name)
         if not _find(name):
             _unpack(PACKAGES[name])
     return _find(name)
@@ -54,9 +60,35 @@ def kafka_jars() -> Path:
     return jars
 
 
+def apicurio_jar() -> Path:
+    folder = HOME / f"apicurio-{APICURIO}"
+    kafka_jars()  # for Java
+    with _installing():
+        if not folder.exists():
+            if not shutil.which("mvn"):
+                _apt_install("maven")
+            with _filling(folder) as partial:
+                artifact = f"-Dartifact=io.apicurio:apicurio-registry-app:{APICURIO}:tar.gz:all"
+                _run("mvn", "-q", "-B", "dependency:copy", artifact, f"-DoutputDirectory={partial}")
+                (archive,) = partial.glob("*.tar.gz")
+                _run("tar", "-xzf", archive, "-C", partial)
+                archive.unlink()
+    return next(folder.glob("*-runner.jar"))
+
+
+def kubernetes() -> Path:
+    """The folder of kube-apiserver, kubectl and etcd."""
+    folder = HOME / "kubernetes"
+    with _installing():
+        if not (folder / "bin/kube-apiserver").exists():
+            if not _conda():
+                raise RuntimeError("a Kubernetes API server comes from conda-forge; install micromamba")
+            _conda_create(folder, *KUBERNETES.split())
+    return folder / "bin"
+
+
 def tools() -> None:
     """Puts the programs that tests call by name in TOOL_PATH, unless they are on PATH already."""
-    conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     with _installing():
         if shutil.which("apt-get"):
             for name in ("promtool", "amtool"):
@@ -65,12 +97,60 @@ def tools() -> None:
             if not any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))):
                 _apt_install("chromium")
         for name, package in CONDA_PACKAGES.items():
-            if conda and not _find(name):
-                channel = ["--override-channels", "-c", "conda-forge"]
-                _run(conda, "create", "-q", "-y", "-p", HOME / name, *channel, package)
+            if _conda() and not _find(name):
+                _conda_create(HOME / name, package)
     for name in ("promtool", "amtool", *CONDA_PACKAGES):
         if not _find(name):
             print(f"{name} cannot be installed here; the tests of deploy/ need it on PATH.")
+
+
+def _conda() -> str | None:
+    return next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+
+
+def _conda_create(folder: Path, *packages: str) -> None:
+    _run(_conda(), "create", "-q", "-y", "-p", folder, "--override-channels", "-c", "conda-forge", *packages)
+
+
+def _newest_prometheus() -> Path:
+    """From the `unstable` suite of the machine's own Debian mirror. Go programs need no other package."""
+    folder = HOME / "debian-unstable"
+    if not folder.exists():
+        _require_apt("Prometheus 3")
+        sources = subprocess.check_output(["apt-get", "update", "--print-uris"], text=True)
+        if not (mirror := re.search(r"'(\S+/debian)/dists/", sources)):
+            raise RuntimeError("Prometheus 3 comes from a Debian mirror, and apt knows none")
+        with _filling(folder) as partial, tempfile.TemporaryDirectory() as state:
+            keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
+            Path(state, "sources.list").write_text(f"deb [signed-by={keyring}] {mirror[1]} unstable main\n")
+            settings = {
+                "Dir::Etc::SourceList": f"{state}/sources.list",
+                "Dir::Etc::SourceParts": os.devnull,
+                "Dir::State::Lists": f"{state}/lists",
+                "Dir::Cache": state,
+                "Debug::NoLocking": 1,
+                "Acquire::Languages": "none",
+                "Acquire::Retries": 3,
+            }
+            Path(state, "lists/partial").mkdir(parents=True)
+            apt = ["apt-get", "-qq", *(f"-o{name}={value}" for name, value in settings.items())]
+            _run(*apt, "update")
+            subprocess.run(
+                [*apt, "download", "prometheus", "promtool", "prometheus-alertmanager"], cwd=state, check=True
+            )
+            for archive in Path(state).glob("*.deb"):
+                _run("dpkg", "-x", archive, partial)
+    return folder / "usr/bin"
+
+
+@contextmanager
+def _filling(folder: Path) -> Iterator[Path]:
+    """The folder appears only once it is whole."""
+    partial = folder.with_name(f"{folder.name}-partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir()
+    yield partial
+    partial.rename(folder)
 
 
 def _apt_install(*packages: str) -> None:

@@ -1,6 +1,7 @@
 """A stand-in for Schema Registry: the four calls of its HTTP API that serialisers and readers make.
 
-It keeps schemas as they are sent and checks no compatibility. Confluent's own server is not run by the tests.
+It keeps schemas as they are sent and checks no compatibility. It is quick, and can be made to fail.
+tests/platforms has a real registry.
 """
 
 import json
@@ -16,6 +17,7 @@ class SchemaRegistry:
     def __init__(self, *, login: str | None = None, tls: ssl.SSLContext | None = None) -> None:
         """`login` is USER:PASSWORD. While `outage` is set, every answer has that status."""
         self.login, self.outage, self.requests = login, 0, 0
+        self.refuses_format = False
         self._schemas: list[dict] = []
         self._subjects: dict[str, list[int]] = defaultdict(list)
         self._server = serve_json(self._answer, tls)
@@ -38,10 +40,8 @@ class SchemaRegistry:
             self._subjects[subject].append(number)
         return number
 
-    def _describe(self, number: int, query: dict, subject: str | None = None) -> dict:
+    def _describe(self, number: int, subject: str | None = None) -> dict:
         schema = {key: value for key, value in self._schemas[number - 1].items() if value != "AVRO"}
-        if schema.get("schemaType") == "PROTOBUF" and query.get("format") != ["serialized"]:
-            schema["schema"] = 'syntax = "proto3"; // the source text, which no reader can use'
         place = {"subject": subject, "version": self._subjects[subject].index(number) + 1} if subject else {}
         return schema | {"id": number} | place
 
@@ -56,16 +56,18 @@ class SchemaRegistry:
             return 401, {"error_code": 401, "message": "Unauthorized"}
         url = urlsplit(request.path)
         query = parse_qs(url.query)
+        if self.refuses_format and "format" in query:
+            return 400, {"error_code": 400, "message": "Unsupported format"}
         match request.command, [unquote(part) for part in url.path.split("/")[1:]]:
             case "GET", ["schemas", "ids", number] if 0 < int(number) <= len(self._schemas):
-                return 200, self._describe(int(number), query)
+                return 200, self._describe(int(number))
             case "GET", ["schemas", "ids", _]:
                 return 404, {"error_code": 40403, "message": "Schema not found"}
             case "GET", ["subjects", subject, "versions", version]:
-                return 200, self._describe(self._subjects[subject][int(version) - 1], query, subject)
+                return 200, self._describe(self._subjects[subject][int(version) - 1], subject)
             case "POST", ["subjects", subject, *_]:
                 number = self._register(subject, json.loads(body))
-                return 200, self._describe(number, {"format": ["serialized"]}, subject)
+                return 200, self._describe(number, subject)
         return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
 
     def __enter__(self) -> "SchemaRegistry":

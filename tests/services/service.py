@@ -107,6 +107,13 @@ class Service:
         return _Process([self.executable(), *arguments], self.folder)
 
 
+class LocalService(Service):
+    """One that runs as a local process even where the others run in containers."""
+
+    def _launch(self, arguments: list[str]) -> "_Process":
+        return _Process([self.executable(), *arguments], self.folder)
+
+
 class _Process:
     def __init__(self, command: list[str], folder: Path) -> None:
         self._log = folder / "log"

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--config", required=True, metavar="FILE", help="alone, only the file itself is checked"
     )
-    parser.add_argument("--redis", metavar="URL", help="also try to log in to Redis")
+    parser.add_argument("--redis", metavar="URL", help="also try what a worker does with Redis")
     add_sample_arguments(parser)
 
 
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.redis:
             from cohortwatch_streams.onboarding.redis import check_redis
 
-            check_redis(arguments.redis, remarks)
+            check_redis(arguments.redis, monitor.name, remarks)
         if names:
             try_out(monitor, *open_feeds(arguments, names, progress), time.time_ns() // 1000, remarks)
     finally:

@@ -10,7 +10,7 @@ from importlib import import_module
 
 from cohortwatch_streams.codecs.codec import Codec, Decoded, Unreadable
 from cohortwatch_streams.codecs.shape import Shape
-from cohortwatch_streams.connections.registry import Registry
+from cohortwatch_streams.connections.registry import Registry, RegistryUnavailable
 
 # For each type of schema, the module whose `schema_codec(schema, shape)` reads its bodies.
 SCHEMA_CODECS = {
@@ -58,6 +58,8 @@ class FramedCodec:
         module = import_module(SCHEMA_CODECS[schema.type])
         try:
             codec: Codec = module.schema_codec(schema, self._shape)
+        except RegistryUnavailable:
+            raise
         except Exception:  # parsers of schemas raise every kind of error
             raise Unreadable(f"has a schema that is not valid {schema.type}") from None
         return codec

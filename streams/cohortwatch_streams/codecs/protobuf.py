@@ -1,6 +1,5 @@
 """Protobuf bodies: the place of the message's type within its schema, then the message."""
 
-from base64 import b64decode
 from collections.abc import Callable
 from functools import cache, lru_cache
 from operator import attrgetter
@@ -8,10 +7,11 @@ from typing import Any
 
 # Importing it also puts the files that schemas import without a reference into the default pool.
 from confluent_kafka.schema_registry.protobuf import protobuf_to_decimal
-from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+from google.protobuf import descriptor_pool, json_format, message_factory
 
 from cohortwatch import limits
 from cohortwatch_streams.codecs.codec import Codec, codec_of
+from cohortwatch_streams.codecs.proto_files import described, load_file
 from cohortwatch_streams.codecs.shape import Shape
 from cohortwatch_streams.connections.registry import Schema
 
@@ -28,10 +28,10 @@ _VALUES: dict[str, Read] = {
 
 
 def schema_codec(schema: Schema, shape: Shape) -> Codec:
-    file = _load(
+    file = load_file(
         descriptor_pool.DescriptorPool(), "event.proto", schema.imports | {"event.proto": schema.text}
     )
-    types = [file.message_types_by_name[one.name] for one in _described(file).message_type]
+    types = [file.message_types_by_name[one.name] for one in described(file).message_type]
 
     @lru_cache(100)
     def parser(indexes: tuple[int, ...]) -> Read:
@@ -104,22 +104,3 @@ def _indexes(body: bytes) -> tuple[tuple[int, ...], int]:
             if len(numbers) > numbers[0]:
                 return tuple(numbers[1:]), end
     raise ValueError("the message indexes are broken")
-
-
-def _load(pool: Any, name: str, texts: dict[str, str]) -> Any:
-    """Adds a file to the pool, after those that it imports."""
-    try:
-        return pool.FindFileByName(name)
-    except KeyError:
-        if name in texts:
-            file = descriptor_pb2.FileDescriptorProto.FromString(b64decode(texts[name]))
-            file.name = name
-        else:
-            file = _described(descriptor_pool.Default().FindFileByName(name))
-    for dependency in file.dependency:
-        _load(pool, dependency, texts)
-    return pool.AddSerializedFile(file.SerializeToString())
-
-
-def _described(file: Any) -> Any:
-    return descriptor_pb2.FileDescriptorProto.FromString(file.serialized_pb)

@@ -1,7 +1,7 @@
 """Schemas from a Schema Registry, through Confluent's client."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ class RegistryUnavailable(Failure):
 
 class Schema(NamedTuple):
     type: str
-    text: str  # for Protobuf, a file descriptor in base64
+    text: str  # for Protobuf, its source or a file descriptor in base64
     imports: dict[str, str]  # the text of each schema that it refers to, by name, dependencies first
 
 
@@ -38,8 +38,7 @@ class Registry:
 
         with _outages():
             try:
-                # Only Protobuf has a serialized form; for other types the registry ignores the word.
-                found = self._client.get_schema(schema_id, fmt="serialized")
+                found = _serialized_if_offered(self._client.get_schema, schema_id, None)
             except SchemaRegistryError as error:
                 if error.error_code == _SCHEMA_NOT_FOUND:
                     return None
@@ -49,12 +48,23 @@ class Registry:
     def _imports(self, schema: Any, imports: dict[str, str]) -> dict[str, str]:
         for reference in schema.references or ():
             if reference.name not in imports:
-                found = self._client.get_version(
-                    reference.subject, reference.version, True, "serialized"
-                ).schema
+                place = reference.subject, reference.version
+                found = _serialized_if_offered(self._client.get_version, *place, True).schema
                 self._imports(found, imports)
                 imports[reference.name] = found.schema_str or ""
         return imports
+
+
+def _serialized_if_offered(get: Callable[..., Any], *arguments: Any) -> Any:
+    """Only Protobuf has a serialized form. For the rest, a registry may refuse the word."""
+    from confluent_kafka.schema_registry.error import SchemaRegistryError
+
+    try:
+        return get(*arguments, fmt="serialized")
+    except SchemaRegistryError as error:
+        if error.http_status_code not in (400, 422):
+            raise
+    return get(*arguments)
 
 
 def open_registry() -> Registry | None:

@@ -210,3 +210,18 @@ def test_an_unknown_schema_is_asked_for_once_a_batch_and_found_when_it_appears(r
 def test_the_format_needs_a_registry():
     with pytest.raises(BadInput, match="COHORTWATCH_REGISTRY_URL"):
         reader(format="registry")
+
+
+def test_a_registry_that_has_no_serialized_form_is_asked_without_it(registry):
+    registry.refuses_format = True
+    source = """// import "gone.proto";
+        syntax = "proto3"; import "google/protobuf/timestamp.proto";
+        message Case { string id = 1; google.protobuf.Timestamp at = 2; }"""
+    messages = [
+        avro(registry, avro_schema(id="string"), {"id": "a"}),
+        registry.add(source, "PROTOBUF") + b"\0\x0a\x01b",
+        registry.add("message {", "PROTOBUF") + b"\0",
+    ]
+    found = extract(messages, "id", format="registry")
+    assert found.columns["id"].to_pylist() == ["a", "b"]
+    assert found.faults == {2: "has a schema that is not valid PROTOBUF"}
