@@ -13,9 +13,10 @@ from cohortwatch.instants import DAY
 from cohortwatch.mapping.facts import Labels, Predictions, version_code
 from cohortwatch.mapping.mapped import Mapped
 from cohortwatch.monitor.parse import parse_monitor
-from cohortwatch.shards.parcels import PLACES_PER_RECORD, Stretch
-from cohortwatch.shards.routing import Router, Span
-from cohortwatch.shards.shard import Shard
+from cohortwatch.routing.batches import PLACES_PER_RECORD, InputTopic, OffsetRange
+from cohortwatch.routing.router import Router, Span
+from cohortwatch.schema.revisions import revised
+from cohortwatch.state.shard import Shard
 
 START = 20_454 * DAY
 STEPS_A_DAY = 4
@@ -43,8 +44,9 @@ def main():
         np.random.default_rng(0),
         arguments.cases_a_day // STEPS_A_DAY,
     )
+    revision, topic = revised(monitor, []), InputTopic("bench", "", 1)
     shard, stored, due, offsets, peak = (
-        Shard(monitor, 0, "bench", {}),
+        Shard(monitor, revision, 0, "bench", {}),
         {},
         [],
         {"predictions": 0, "labels": 0},
@@ -61,22 +63,22 @@ def main():
             "labels": due.pop(0) if len(due) > 5 * STEPS_A_DAY else labels[:0],
         }
         for side, facts in arrived.items():
-            router, rows, start = Router(monitor, side), np.arange(len(facts)), offsets[side]
+            router, rows, start = Router(monitor, side, revision), np.arange(len(facts)), offsets[side]
             offsets[side] += len(facts)
             mapped = Mapped(facts, rows, [], NO_ROWS, NO_ROWS, {version_code(version): version})
             end = offsets[side] * PLACES_PER_RECORD
-            parcels = [
-                *router.route(mapped, [Span(0, start, offsets[side], start + rows)], 1),
-                *router.broadcast([Stretch(0, end, end, read_until=now)], 1),
+            batches = [
+                *router.route(mapped, [Span(0, start, offsets[side], start + rows)], topic),
+                *router.broadcast([OffsetRange(0, end, end, read_until=now)], topic),
             ]
-            shard.receive((parcel for _, parcel in parcels), shard.cursor + len(parcels))
+            shard.receive((batch for _, batch in batches), shard.cursor + len(batches))
         entry = shard.checkpoint().entry
         for key, value in [*entry.preamble, entry.commit]:
             stored[key] = len(key) + len(value) if value else 0
         del entry
         stored = {key: length for key, length in stored.items() if length}
         now_held = [
-            shard.book.open_cases,
+            shard.state.open_cases,
             tracemalloc.get_traced_memory()[0],
             sum(stored.values()),
             len(stored),

@@ -130,6 +130,24 @@ def _pipeline_alerts() -> list[Rule]:
             description="No worker has a fresh report, so new findings go unseen and old ones are held. "
             f"A worker was last scraped at {{{{ $value | humanizeTimestamp }}}}. {first_steps}",
         ),
+        # Other workers may still run the monitor, so neither of these two mutes its findings.
+        _alert(
+            "MonitorFailing",
+            _with_owner(f"max by (monitor, cause) ({names.FAILING})"),
+            wait="2m",
+            scope="serving",
+            summary="A worker cannot run {{ $labels.monitor }}",
+            description="It keeps trying, and its other monitors go on. The cause: {{ $labels.cause }}",
+        ),
+        _alert(
+            "TooFewReplicas",
+            _with_owner(f"count by (monitor) (max by (monitor, topic) ({names.REPLICAS_SHORT}) > 0)"),
+            wait="15m",
+            scope="serving",
+            severity="ticket",
+            summary="{{ $labels.monitor }} has topics with too few replicas",
+            description="A broker's lost disk could lose its state. `cohortwatch check` names the topics.",
+        ),
         _alert(
             "AsOfStalled",
             _with_owner(f"max by (monitor) ({names.AS_OF_AGE}) > {READING_OVERDUE.seconds}"),

@@ -61,6 +61,30 @@ groups:
       description: No worker has a fresh report, so new findings go unseen and old ones are held. A worker was last scraped at {{ $value | humanizeTimestamp }}. Check that the workers run, that they reach Kafka, and that Prometheus can scrape them.
       runbook_url: http://127.0.0.1:8470/runbook#cohortwatchmonitordown
       status_url: http://127.0.0.1:8470/{{ with $labels.monitor }}?monitor={{ . }}{{ end }}
+  - alert: CohortwatchMonitorFailing
+    expr: (max by (monitor, cause) (cohortwatch_monitor_failing)) * on (monitor) group_left (owner) group by (monitor, owner) (monitor:cohortwatch_last_seen_timestamp_seconds:max)
+    for: 2m
+    labels:
+      severity: page
+      scope: serving
+      service: cohortwatch
+    annotations:
+      summary: A worker cannot run {{ $labels.monitor }}
+      description: 'It keeps trying, and its other monitors go on. The cause: {{ $labels.cause }}'
+      runbook_url: http://127.0.0.1:8470/runbook#cohortwatchmonitorfailing
+      status_url: http://127.0.0.1:8470/{{ with $labels.monitor }}?monitor={{ . }}{{ end }}
+  - alert: CohortwatchTooFewReplicas
+    expr: (count by (monitor) (max by (monitor, topic) (cohortwatch_replicas_short) > 0)) * on (monitor) group_left (owner) group by (monitor, owner) (monitor:cohortwatch_last_seen_timestamp_seconds:max)
+    for: 15m
+    labels:
+      severity: ticket
+      scope: serving
+      service: cohortwatch
+    annotations:
+      summary: '{{ $labels.monitor }} has topics with too few replicas'
+      description: A broker's lost disk could lose its state. `cohortwatch check` names the topics.
+      runbook_url: http://127.0.0.1:8470/runbook#cohortwatchtoofewreplicas
+      status_url: http://127.0.0.1:8470/{{ with $labels.monitor }}?monitor={{ . }}{{ end }}
   - alert: CohortwatchAsOfStalled
     expr: (max by (monitor) (cohortwatch_as_of_age_seconds) > 300) * on (monitor) group_left (owner) group by (monitor, owner) (monitor:cohortwatch_last_seen_timestamp_seconds:max)
     for: 5m

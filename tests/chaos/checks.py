@@ -9,11 +9,12 @@ import numpy as np
 
 from cohortwatch.counts.rollup import rolled_up
 from cohortwatch.instants import from_datetime
-from cohortwatch.shards.collector import Collector
-from cohortwatch.shards.shard import Shard
+from cohortwatch.schema.revisions import revised
+from cohortwatch.state.collector import Collector
+from cohortwatch.state.shard import Shard
 from tests.integration.topics import read_all
 from tests.operators.cases.worlds import expected, found
-from tests.operators.shards.topology import surviving
+from tests.operators.state.topology import surviving
 
 OUTCOMES = {
     "true_positives": (1, 1),
@@ -82,7 +83,11 @@ def _stored_ledger(rig):
     for message in read_all(rig.kafka, f"cohortwatch.{rig.monitor.name}.cases-changelog"):
         logs[message.partition()].append((message.key(), message.value()))
     for number, log in logs.items():
-        for update in Shard(rig.monitor, number, "checker", surviving(log)).checkpoint().updates:
+        for update in (
+            Shard(rig.monitor, revised(rig.monitor, []), number, "checker", surviving(log))
+            .checkpoint()
+            .updates
+        ):
             collector.receive(update)
     return collector.ledger()
 

@@ -7,6 +7,8 @@ RECEIVERS = {
     "FindingConfirmed": "claims-review-pager",
     "FindingSuspected": "tickets",
     "Absent": "platform-pager",
+    "MonitorFailing": "claims-review-pager",
+    "TooFewReplicas": "tickets",
     "MonitorDown": "platform-pager",
     "AsOfStalled": "platform-pager",
     "StillReadingHistory": "tickets",

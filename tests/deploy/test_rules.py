@@ -196,6 +196,25 @@ TIMELINES = {
         description="Every other worker serves a stale report or none, and its gate holds. "
         "`cohortwatch check --redis` names the cause.",
     ),
+    "a monitor cannot start": fires(
+        "MonitorFailing",
+        series("monitor_info", 1, owner="claims-review")
+        + series("monitor_failing", 1, end=9, cause="no topic"),
+        at=[2, 8],
+        quiet=[1, 9],
+        labels=CLAIMS | {"scope": "serving", "cause": "no topic"},
+        summary="A worker cannot run claims",
+        description="It keeps trying, and its other monitors go on. The cause: no topic",
+    ),
+    "a topic has one replica": fires(
+        "TooFewReplicas",
+        worker() + series("replicas_short", 2, end=20, topic="a") + series("replicas_short", 0, topic="b"),
+        at=[15],
+        quiet=[14, 20],
+        labels=CLAIMS | {"scope": "serving", "severity": "ticket"},
+        summary="claims has topics with too few replicas",
+        description="A broker's lost disk could lose its state. `cohortwatch check` names the topics.",
+    ),
     "as_of stands still": fires(
         "AsOfStalled",
         worker() + LAG + series("as_of_age_seconds", ramp(60)),

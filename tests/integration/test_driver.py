@@ -6,8 +6,8 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from confluent_kafka import Producer
 from faust.types import TP
 
-from cohortwatch_streams.worker import driver
-from cohortwatch_streams.worker.fetching import fetch
+from cohortwatch_streams.kafka import driver
+from cohortwatch_streams.kafka.fetching import fetch
 from tests.integration.topics import produce, unique
 
 

@@ -12,8 +12,8 @@ from msgspec import Struct
 
 from cohortwatch.alerts.events import cloud_event
 from cohortwatch.report.model import Report
-from cohortwatch.shards import wire
-from cohortwatch.shards.journal import Entry, Journal
+from cohortwatch.schema import records
+from cohortwatch.state.journal import Entry, Journal
 
 
 class Stored(Struct, kw_only=True):
@@ -27,7 +27,7 @@ class Alerts:
     def __init__(self, writer: str, log: dict[bytes, bytes]) -> None:
         self._journal = Journal(writer, log)
         packed = b"".join(log[key] for key in self._journal.commit.parts)
-        self._state = wire.unpack(packed, Stored) if packed else Stored()
+        self._state: Stored = records.unpack(packed, Stored) if packed else Stored()
 
     @property
     def outbox(self) -> list[tuple[str, bytes]]:
@@ -63,4 +63,4 @@ class Alerts:
         return self._entry()
 
     def _entry(self) -> Entry:
-        return self._journal.entry(b"", 0, wire.in_records(wire.pack(self._state)))
+        return self._journal.entry(b"", 0, records.in_records(records.pack(self._state)))

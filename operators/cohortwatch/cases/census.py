@@ -1,17 +1,17 @@
-"""Counting whole files, with the same casebook that a worker's shard keeps."""
+"""Counting whole files, with the same join state that a worker's shard keeps."""
 
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from cohortwatch import limits
-from cohortwatch.cases.casebook import Casebook
 from cohortwatch.cases.order import Events
+from cohortwatch.cases.state import JoinState
 from cohortwatch.cases.versions import MOST_VERSIONS
 from cohortwatch.counts.ledger import Ledger
-from cohortwatch.counts.summary import Ledgers
+from cohortwatch.counts.ledgers import Ledgers
 from cohortwatch.errors import BadInput
-from cohortwatch.mapping.facts import F, Labels, Predictions
+from cohortwatch.mapping.facts import F, Labels, Predictions, VersionCodes
 from cohortwatch.mapping.mapped import Mapped
 from cohortwatch.monitor.spec import Monitor
 
@@ -52,34 +52,34 @@ class _Census:
     def __init__(
         self, monitor: Monitor, predictions: Iterable[Mapped[Predictions]], labels: Iterable[Mapped[Labels]]
     ) -> None:
-        self._book = Casebook(monitor, live_versions=MOST_VERSIONS)
+        self._state = JoinState(monitor, live_versions=MOST_VERSIONS)
         self._ledgers = Ledgers(monitor)
-        self._versions: dict[int, str] = {}
+        self._versions = VersionCodes()
         empty = Events.none(monitor.task)
         self.events = Events(self._gather(empty.predictions, predictions), self._gather(empty.labels, labels))
-        self._book.summary.tally("after_as_of", self.events.size)
+        self._state.summary.tally("after_as_of", self.events.size)
 
     def add(self, events: Events) -> Ledger:
-        book = self._book
-        book.add(events, self._versions)
-        book.take_changes()
-        book.summary.tally("after_as_of", -events.size)
-        if book.summary.tallies.get("crowded"):
+        state = self._state
+        state.add(events, self._versions.names)
+        state.take_changes()
+        state.summary.tally("after_as_of", -events.size)
+        if state.summary.tallies.get("crowded"):
             raise BadInput(
                 f"one id has more than {limits.EVENTS_PER_ID:,} different predictions or labels; "
                 "`id` must name a field that identifies one case"
             )
-        return self._ledgers.of(book.counts, book.summary)
+        return self._ledgers.of(state.counts, state.summary)
 
     def _gather(self, empty: F, batches: Iterable[Mapped[F]]) -> F:
         facts = [empty]
         for batch in batches:
-            facts.append(batch.facts)
-            self._book.summary.tally("rejected", len(batch.refusals))
-            self._book.summary.tally("filtered", len(batch.filtered))
-            self._book.summary.tally("empty_labels", len(batch.empty))
-            self._versions |= batch.versions
-            if len(self._versions) > MOST_VERSIONS:
+            named = isinstance(batch.facts, Predictions)
+            facts.append(self._versions.adopt(batch.facts, batch.versions) if named else batch.facts)  # type: ignore[arg-type]
+            self._state.summary.tally("rejected", len(batch.refusals))
+            self._state.summary.tally("filtered", len(batch.filtered))
+            self._state.summary.tally("empty_labels", len(batch.empty))
+            if len(self._versions.names) > MOST_VERSIONS:
                 raise BadInput(
                     f"more than {MOST_VERSIONS:,} model versions; "
                     "`predictions.version` must name a field that many cases share"

@@ -1,38 +1,46 @@
 """From joined cases to counts."""
 
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cohortwatch.cases.join import Cases, join
+from cohortwatch.cases.join import join
 from cohortwatch.cases.order import Events, follows_same
 from cohortwatch.cases.pairing import Pairing, pair_codes
+from cohortwatch.cases.past import Past
+from cohortwatch.counts.aggregates import AGGREGATES, Cases, counted
 from cohortwatch.counts.histogram import occurrences, sum_by_key
-from cohortwatch.counts.ledger import GRID, SILENT, UNIT, Ints
-from cohortwatch.counts.tables import Counts, Layout, Table
-from cohortwatch.mapping.facts import INELIGIBLE, Predictions, Rows
-from cohortwatch.monitor.measures import Floats, Measure
+from cohortwatch.counts.tables import Counts, Packing, Table, layout_for
+from cohortwatch.mapping.facts import INELIGIBLE, Predictions, Rows, VersionCodes
+from cohortwatch.mapping.outcomes import off_threshold
+from cohortwatch.monitor.inputs import instant_of
 from cohortwatch.monitor.spec import Monitor
+from cohortwatch.schema.layout import Encoding, Layout
 
 # Facts joined at once: small enough for the processor's cache, large enough to hide numpy's overhead.
 _PIECE = 60_000
 
+ARRIVALS = Table("arrivals")
+
 
 class CaseCounter:
-    def __init__(self, monitor: Monitor) -> None:
+    def __init__(self, monitor: Monitor, past: Past) -> None:
         self._monitor = monitor
-        self._pairing = Pairing(monitor)
-        self._layout = Layout(monitor)
+        self._past = past
+        self._layouts: dict[int, Layout] = {}  # by the first cell of an encoding
 
-    def count(self, events: Events, listed: Collection[int]) -> Counts:
+    def count(self, events: Events, listed: Mapping[int, str]) -> Counts:
         """The counts of all the facts of some ids. Cases of a version that is not `listed` are rejected."""
         counts = Counts()
-        codes = np.fromiter(listed, np.uint32)
+        if not events.size:
+            return counts
+        listed_codes, codes = np.fromiter(listed, np.uint32), VersionCodes(listed)
+        pairing = Pairing(self._monitor, codes)
         for piece in events.in_pieces(_PIECE):
-            cases, tallies = join(self._monitor, piece)
-            known = np.isin(cases.predictions.version, codes, kind="sort")
+            cases, tallies = join(self._monitor, piece, self._past)
+            known = np.isin(cases.predictions.version, listed_codes, kind="sort")
             eligible = cases.predictions.cell != INELIGIBLE
             unlisted = len(known) - np.count_nonzero(known)
             for name, amount in tallies.items():
@@ -41,66 +49,85 @@ class CaseCounter:
             counts.tally("unlisted", unlisted)
             counts.tally("ineligible", np.count_nonzero(known & ~eligible))
             if len(piece.labels):
-                counts.add(Table("arrivals"), occurrences(self._layout.keys("arrivals", piece.labels.time)))
+                counts.add(ARRIVALS, occurrences(Packing.of(ARRIVALS, self._monitor).pack(piece.labels.time)))
             if unlisted or not eligible.all():
                 cases = cases[np.flatnonzero(known & eligible)]
-            for version, rows in _groups(cases.predictions.version):
-                self._count_version(counts, version, cases if rows is None else cases[rows])
-            for first, second, own, other in self._paired(cases):
-                self._count_pair(counts, first, second, own, other)
+            cases = replace(cases, predictions=self._by_their_thresholds(cases.predictions, codes))
+            self._count_versions(counts, cases, codes)
+            self._count_pairs(counts, cases, codes, pairing)
         return counts
 
-    def _count_version(self, counts: Counts, version: int, cases: Cases) -> None:
-        self._add(
-            counts, Table("cases", "", version), cases.predictions, [cases.predictions.predicted, cases.label]
-        )
-        for name, measure in self._monitor.measures.items():
-            self._add_values(counts, Table("values", name, version), cases, self._values(measure, cases))
+    def _by_their_thresholds(self, facts: Predictions, codes: VersionCodes) -> Predictions:
+        """From the time of a threshold change, a case is decided anew and belongs to a version of its own."""
+        source = self._monitor.predictions
+        if not source.threshold_changes:
+            return facts
+        version, predicted = facts.version.copy(), facts.predicted.copy()
+        for change in source.threshold_changes:
+            changed = facts.time >= instant_of(change.since)
+            if change.version is not None:
+                changed &= facts.version == codes.of(change.version)
+            for code in np.unique(facts.version[changed]).tolist():
+                version[changed & (facts.version == code)] = codes.of(change.name_of(codes.names[code]))
+            if source.prediction is None and source.score_for == "positive":
+                predicted[changed] = facts.score[changed] >= np.float32(change.threshold)
+            elif source.prediction is None:
+                predicted[changed] = facts.score[changed] > np.float32(1 - change.threshold)
+        return replace(facts, version=version, predicted=predicted)
 
-    def _count_pair(self, counts: Counts, first: int, second: int, own: Cases, other: Cases) -> None:
-        outcome: list[NDArray[Any]] = [own.predictions.predicted, other.predictions.predicted, own.label]
-        self._add(counts, Table("pairs", "", first, second), own.predictions, outcome)
-        judged_alike = Cases(other.predictions, own.label, own.value)
-        for name, measure in self._monitor.measures.items():
-            difference = (1 + self._values(measure, judged_alike) - self._values(measure, own)) / 2
-            self._add_values(counts, Table("differences", name, first, second), own, difference)
+    def _count_versions(self, counts: Counts, cases: Cases, codes: VersionCodes) -> None:
+        for code, rows in _groups(cases.predictions.version):
+            name = codes.names[code]
+            for encoding, own, _ in self._by_encoding(cases if rows is None else cases[rows]):
+                self._add(counts, (name,), encoding, own)
+                if encoding.scored:
+                    facts = own.predictions
+                    off = off_threshold(self._monitor, name, facts.predicted, facts.score)
+                    counts.tally("off_threshold", np.count_nonzero(off))
 
-    def _paired(self, cases: Cases) -> Iterator[tuple[int, int, Cases, Cases]]:
-        """For each ordered pair of versions, their cases of the ids that both scored."""
-        own, other = self._pairing.rows(cases.predictions)
+    def _count_pairs(self, counts: Counts, cases: Cases, codes: VersionCodes, pairing: Pairing) -> None:
+        first, second = pairing.rows(cases.predictions)
         versions = cases.predictions.version
-        for code, rows in _groups(pair_codes(versions[own], versions[other])):
-            chosen = slice(None) if rows is None else rows
-            yield code >> 32, code & 0xFFFFFFFF, cases[own[chosen]], cases[other[chosen]]
+        for code, rows in _groups(pair_codes(versions[first], versions[second])):
+            names = codes.names[code >> 32], codes.names[code & 0xFFFFFFFF]
+            own_rows, other_rows = (first, second) if rows is None else (first[rows], second[rows])
+            for encoding, own, chosen in self._by_encoding(cases[own_rows]):
+                self._add(counts, names, encoding, own, cases.predictions[other_rows[chosen]])
 
-    def _values(self, measure: Measure, cases: Cases) -> Floats:
-        label = np.where(cases.label >= 0, cases.value.astype(np.float64), self._monitor.default_label or 0)
-        return measure.scaled(cases.predictions.score.astype(np.float64), label)
-
-    def _add_values(self, counts: Counts, table: Table, cases: Cases, values: Floats) -> None:
-        defaulted = (cases.label == SILENT) & (self._monitor.default_label is not None)
-        rows = np.flatnonzero((cases.label >= 0) | defaulted)
-        point, above = np.divmod(np.rint(values[rows] * (GRID * UNIT)).astype(np.int64), UNIT)
-        facts = cases.predictions[rows]
-        self._add(counts, table, facts, [defaulted[rows], point], UNIT - above)
-        self._add(counts, table, facts, [defaulted[rows], np.minimum(point + 1, GRID)], above)
+    def _by_encoding(self, cases: Cases) -> Iterator[tuple[Encoding, Cases, Rows | slice]]:
+        encodings = self._past.encodings
+        if len(encodings) == 1:
+            yield encodings[0], cases, slice(None)
+            return
+        for number, rows in _groups(self._past.encoding_numbers(cases.predictions.cell)):
+            yield (
+                (encodings[number], cases, slice(None))
+                if rows is None
+                else (encodings[number], cases[rows], rows)
+            )
 
     def _add(
-        self,
-        counts: Counts,
-        table: Table,
-        facts: Predictions,
-        outcome: list[NDArray[Any]],
-        weights: Ints | None = None,
+        self, counts: Counts, versions: tuple[str, ...], encoding: Encoding, cases: Cases, *other: Predictions
     ) -> None:
-        """Count each case in its slot of every grouping."""
-        keys = self._layout.keys(table.kind, facts.time, 0, *outcome)
-        for slots in self._monitor.cohort_slots.slots_of(facts.cell):
-            placed = keys + slots * self._layout.slot_step(table.kind)
-            counts.add(table, occurrences(placed) if weights is None else sum_by_key(placed, weights))
+        """Count each case in its slot of every grouping. Only here, after the join, does it get cohorts."""
+        monitor, facts = self._monitor, cases.predictions
+        if encoding.first_cell not in self._layouts:
+            self._layouts[encoding.first_cell] = layout_for(monitor, encoding)
+        layout = self._layouts[encoding.first_cell]
+        terms = []
+        for name, variant in counted(monitor, scored=encoding.scored):
+            if AGGREGATES[name].paired == bool(other):
+                table = Table(name, variant, versions, layout)
+                packing = Packing.of(table, monitor)
+                for keys, amounts in AGGREGATES[name].terms(monitor, variant, cases, *other):
+                    terms.append((table, packing.pack(facts.time, 0, *keys), packing.slot_step, amounts))
+        for slots in layout.cohorts.slots_of(encoding.positional(facts.cell)):
+            for table, packed, step, amounts in terms:
+                placed = packed + slots * step
+                counts.add(table, occurrences(placed) if amounts is None else sum_by_key(placed, amounts))
 
 
-def _groups(codes: NDArray[np.unsignedinteger]) -> Iterator[tuple[int, Rows | None]]:
+def _groups(codes: NDArray[np.integer]) -> Iterator[tuple[int, Rows | None]]:
     """Each code and its rows; None stands for all rows."""
     if not len(codes):
         return

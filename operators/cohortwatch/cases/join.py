@@ -4,27 +4,16 @@ Everything here is a function of all the facts of some ids, distinct and in orde
 joining its id again, so there is no second, incremental form of any rule.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
-from numpy.typing import NDArray
 
 from cohortwatch.cases.order import Events, Flags, follows_same, in_a_run
+from cohortwatch.cases.past import Past
+from cohortwatch.counts.aggregates import Cases
 from cohortwatch.counts.ledger import DISPUTED, LATE_CASES, SILENT, Ints
-from cohortwatch.mapping.facts import WITHDRAWN, Labels, Predictions, Rows
+from cohortwatch.mapping.facts import INELIGIBLE, WITHDRAWN, Labels, Predictions, Rows
 from cohortwatch.monitor.spec import Monitor
 
 _NEVER = np.iinfo(np.int64).max // 2
-
-
-@dataclass(frozen=True)
-class Cases:
-    predictions: Predictions  # one a case
-    label: Ints  # the class, SILENT or DISPUTED
-    value: NDArray[np.floating]  # the label's value, where there is one
-
-    def __getitem__(self, rows: Rows) -> "Cases":
-        return Cases(self.predictions[rows], self.label[rows], self.value[rows])
 
 
 class LabelHistories:
@@ -75,11 +64,31 @@ def is_earliest_of_its_case(predictions: Predictions) -> Flags:
     return ~follows_same(predictions.key, predictions.check, predictions.version)
 
 
-def join(monitor: Monitor, events: Events) -> tuple[Cases, dict[str, int]]:
+def _mapped_again(predictions: Predictions, past: Past) -> Flags:
+    """The facts whose event was also read under a later monitor file, which may know more of its cohorts."""
+    same_event = follows_same(
+        predictions.key, predictions.check, predictions.version, predictions.time, predictions.predicted
+    )
+    if not same_event.any():
+        return np.zeros(len(predictions), np.bool_)
+    eligible = predictions.cell != INELIGIBLE
+    encoding = np.where(eligible, past.encoding_numbers(predictions.cell), 0)
+    latest = np.maximum.reduceat(encoding, np.flatnonzero(~same_event))[np.cumsum(~same_event) - 1]
+    again: Flags = eligible & (encoding < latest)
+    return again
+
+
+def join(monitor: Monitor, events: Events, past: Past) -> tuple[Cases, dict[str, int]]:
     """The cases, and the tallies that describe the facts behind them."""
-    predictions, labels = events.predictions[is_earliest_of_its_case(events.predictions)], events.labels
+    rivals = events.predictions
+    if len(past.encodings) > 1:
+        rivals = rivals[~_mapped_again(rivals, past)]
+    predictions, labels = rivals[is_earliest_of_its_case(rivals)], events.labels
     cases = Cases(predictions, np.full(len(predictions), SILENT), np.zeros_like(predictions.score))
-    tallies = {"conflicts": len(events.predictions) - len(predictions)}
+    tallies = {
+        "conflicts": len(rivals) - len(predictions),
+        "duplicates": len(events.predictions) - len(rivals),
+    }
     if not len(labels):
         return cases, tallies
 
@@ -87,7 +96,7 @@ def join(monitor: Monitor, events: Events) -> tuple[Cases, dict[str, int]]:
     histories = LabelHistories(labels)
     joined, history = histories.find(predictions)
     decided, predicted = predictions.time[joined], predictions.predicted[joined]
-    rows = histories.latest(history, decided + retention)
+    rows = histories.latest(history, past.label_deadline(decided, retention))
     joined, rows = joined[rows >= 0], rows[rows >= 0]
     withdrawn = labels.value[rows] == WITHDRAWN
     cases.value[joined] = value = np.where(withdrawn, 0, labels.value[rows])
@@ -99,7 +108,7 @@ def join(monitor: Monitor, events: Events) -> tuple[Cases, dict[str, int]]:
     last_decided = np.full(len(histories.starts), -_NEVER - 1)
     np.maximum.at(last_decided, history, decided)
     delay = labels.time - np.repeat(last_decided, histories.lengths)
-    orphan = delay > retention
+    orphan = labels.time > np.repeat(past.label_deadline(last_decided, retention), histories.lengths)
     tallies["conflicts"] += int(histories.clashes.sum())
     tallies["corrections"] = len(histories.corrections()[0])
     tallies["orphan_labels"] = int(orphan.sum())

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cohortwatch.mapping.facts import F, Facts, Labels, Predictions, Rows
+from cohortwatch.monitor.inputs import Side
 from cohortwatch.monitor.spec import Task
 
 Flags = NDArray[np.bool_]
@@ -25,6 +26,10 @@ class Events(NamedTuple):
     def concatenate(cls, batches: "list[Events]") -> "Events":
         predictions, labels = zip(*batches, strict=True)
         return cls(Predictions.concatenate(predictions), Labels.concatenate(labels))
+
+    @property
+    def sides(self) -> list[tuple[Side, Facts]]:
+        return [("predictions", self.predictions), ("labels", self.labels)]
 
     @property
     def size(self) -> int:
@@ -87,6 +92,14 @@ def among(keys: Keys, ordered: Keys) -> Flags:
     if not len(ordered):
         return np.zeros(len(keys), np.bool_)
     found: Flags = ordered.take(np.searchsorted(ordered, keys), mode="clip") == keys
+    return found
+
+
+def rows_among(facts: F, others: F) -> Flags:
+    """Which of these distinct facts are among the others too."""
+    first_rows = distinct(facts.concatenate([others, facts]))[1]
+    found = np.ones(len(facts), np.bool_)
+    found[first_rows[first_rows >= len(others)] - len(others)] = False
     return found
 
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from cohortwatch.cases.order import follows_same
 from cohortwatch.instants import HOUR
-from cohortwatch.mapping.facts import Predictions, Rows, version_code
+from cohortwatch.mapping.facts import Predictions, Rows, VersionCodes
 from cohortwatch.monitor.spec import Monitor
 
 # Versions that score an id this close together shadow each other. Pairing all versions of an id instead would
@@ -19,10 +19,10 @@ def pair_codes(first: NDArray[np.uint32], second: NDArray[np.uint32]) -> NDArray
 
 
 class Pairing:
-    def __init__(self, monitor: Monitor) -> None:
+    def __init__(self, monitor: Monitor, codes: VersionCodes) -> None:
         """Versions that a comparison names are always paired, and others when they shadow each other."""
         named = [(c.incumbent, c.challenger) for c in monitor.comparisons if c.incumbent and c.challenger]
-        compared = {(version_code(incumbent), version_code(challenger)) for incumbent, challenger in named}
+        compared = {(codes.of(incumbent), codes.of(challenger)) for incumbent, challenger in named}
         self._compared = np.array(sorted({tuple(sorted(pair)) for pair in compared}), np.uint32).reshape(
             -1, 2
         )
@@ -57,8 +57,8 @@ class Pairing:
             rows = rows[rows + step < len(ids)]
             rows = rows[(ids[rows + step] == ids[rows]) & (time[rows + step] - time[rows] <= self._delay)]
             one, other = order[rows], order[rows + step]
-            # Within an id, rows ascend by version, as the compared pairs do.
-            codes = pair_codes(cases.version[np.minimum(one, other)], cases.version[np.maximum(one, other)])
+            versions = cases.version[one], cases.version[other]
+            codes = pair_codes(np.minimum(*versions), np.maximum(*versions))
             new = ~np.isin(codes, compared, kind="sort")
             first.append(one[new])
             second.append(other[new])

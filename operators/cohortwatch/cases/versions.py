@@ -6,7 +6,7 @@ version that is listed late is counted in full.
 """
 
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sized
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,12 @@ def named_versions(monitor: Monitor) -> set[str]:
     return {*monitor.predictions.thresholds, *compared}
 
 
-def abound(one_offs: list[int]) -> bool:
+def listed_name(shown: str, listed: Container[str]) -> str:
+    """The version behind a name in the counts, which may end in a changed threshold."""
+    return shown if shown in listed else shown.rpartition("@")[0]
+
+
+def abound(one_offs: Sized) -> bool:
     """A few are smoke tests, and count like any version."""
     return len(one_offs) >= limits.LIVE_VERSIONS // 2
 
@@ -57,6 +62,12 @@ class Admission:
     def keep_open(self, codes: NDArray[np.uint32]) -> None:
         """Versions with none of these predictions have retired, and make room."""
         self._live = self._listed.keys() & _frequencies(codes).keys()
+
+    def to_forget(self, last_used: Mapping[str, int]) -> list[int]:
+        """The retired versions that must make room, so that LIVE_VERSIONS more can always be listed."""
+        retired = [c for c, name in self._listed.items() if c not in self._live and name not in self._named]
+        retired.sort(key=lambda code: last_used.get(self._listed[code], 0))
+        return retired[: max(len(self._listed) - (MOST_VERSIONS - limits.LIVE_VERSIONS), 0)]
 
     def one_offs(self, codes: NDArray[np.uint32]) -> list[int]:
         """Listed versions that never recurred in these predictions, once there is no room left."""

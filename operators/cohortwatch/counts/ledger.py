@@ -6,6 +6,7 @@ slot of every grouping. Nothing here knows about maturity: that is a filter on `
 """
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -83,6 +84,7 @@ class Intake(Struct, frozen=True, kw_only=True):
     orphan_labels: int = 0
     expired: int = 0
     ineligible: int = 0
+    off_threshold: int = 0  # cases whose logged decision is not the one that their score and threshold give
     lost: int = 0  # records that Kafka deleted before they were read, so in none of the above
 
 
@@ -95,6 +97,13 @@ class Ledger:
     differences: dict[tuple[str, str, str], ValueCounts] = field(default_factory=dict)
     label_arrivals: dict[int, int] = field(default_factory=dict)  # labels by the bucket of their own time
     late_cases: dict[int, int] = field(default_factory=dict)  # by predicted class, over all versions
+    # Every other aggregate, by its name and then as the fields above are: its columns, and `amount`.
+    aggregates: dict[str, dict[Any, dict[str, Ints]]] = field(default_factory=dict)
+    # The slots, and the measures or aggregates, that were added to a live monitor. They have no earlier rows.
+    counted_since: dict[int, int] = field(default_factory=dict)
+    measured_since: dict[str, int] = field(default_factory=dict)
+    # By version and bucket, predictions that came for a closed period. They may be repeats, or lost cases.
+    dropped: dict[str, dict[int, int]] = field(default_factory=dict)
     first_decision: int | None = None
     latest_label: int | None = None
     intake: Intake = field(default_factory=Intake)

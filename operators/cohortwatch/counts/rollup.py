@@ -29,3 +29,12 @@ def rolled_up(buckets: Ints, end: int, bucket_size: int) -> Ints:
         edge = (end - KEPT * finer) // coarser * coarser
         buckets = np.where(buckets < edge, buckets // coarser * coarser, buckets)
     return np.where(buckets < end // DAY * DAY - KEPT * DAY, ARCHIVE, buckets)
+
+
+def rolled_ends(buckets: Ints, end: int, bucket_size: int) -> Ints:
+    """Where each bucket ends, once it has been rolled up for `end`."""
+    starts = rolled_up(buckets, end, bucket_size)
+    ends = starts + bucket_size
+    for width in tiers_of(bucket_size)[1:]:
+        ends = np.where(rolled_up(starts + width - 1, end, bucket_size) == starts, starts + width, ends)
+    return np.where(starts == ARCHIVE, (end // DAY - KEPT) * DAY, ends)

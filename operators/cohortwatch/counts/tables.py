@@ -1,76 +1,80 @@
 """Counts as a set of sparse tables. They add across shards and subtract for a correction."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
+from cohortwatch.counts.aggregates import AGGREGATES, counted
 from cohortwatch.counts.histogram import Histogram, sum_by_key, total
-from cohortwatch.counts.ledger import DISPUTED, GRID, Ints
+from cohortwatch.counts.ledger import Ints
 from cohortwatch.counts.rollup import rolled_up
 from cohortwatch.errors import BadInput
 from cohortwatch.instants import DAY
 from cohortwatch.monitor.spec import Monitor
-
-Kind = Literal["cases", "pairs", "values", "differences", "arrivals", "tally"]
+from cohortwatch.schema import records
+from cohortwatch.schema.layout import Encoding, Layout
 
 _LATEST = 200 * 366 * DAY
 _MOST_TERMS = 64
 
+Column = tuple[str, int, int]  # a name, a width in bits, and the lowest value
+
 
 class Table(NamedTuple):
-    kind: Kind
-    name: str = ""  # of the measure or the tally
-    first: int = 0  # version codes
-    second: int = 0
+    kind: str  # the name of an aggregate, or "arrivals" or "tally", which have no cohorts
+    name: str = ""  # of the variant or the tally
+    versions: tuple[str, ...] = ()
+    layout: Layout | None = None
 
 
-class Layout:
-    """Packs bucket, slot and outcome into one key, in the order of the ledger's columns."""
+def layout_for(monitor: Monitor, encoding: Encoding) -> Layout:
+    """Where the monitor counts facts of this encoding."""
+    names = {variant or name for name, variant in counted(monitor, scored=encoding.scored)}
+    return Layout.of(encoding.axes, monitor.intersections, names)
 
-    def __init__(self, monitor: Monitor) -> None:
-        self._bucket = monitor.bucket_us
-        slot = ((monitor.cohort_slots.size - 1).bit_length(), 0)
-        predicted = ((monitor.class_count - 1).bit_length(), 0)
-        label = ((monitor.class_count - 1 - DISPUTED).bit_length(), DISPUTED)
-        values = [slot, (1, 0), (GRID.bit_length(), 0)]
-        # The width in bits and the lowest value of each column after the bucket.
-        self._columns: dict[Kind, list[tuple[int, int]]] = {
-            "cases": [slot, predicted, label],
-            "pairs": [slot, predicted, predicted, label],
-            "values": values,
-            "differences": values,
-            "arrivals": [],
-            "tally": [],
-        }
-        if max(map(self._width, self._columns)) + (_LATEST // self._bucket).bit_length() > 63:
+
+class Packing:
+    """Packs a table's bucket and its other key columns into one number, which sorts as they do."""
+
+    def __init__(self, bucket: int, columns: list[Column]) -> None:
+        self._bucket, self.columns = bucket, columns
+        if sum(bits for _, bits, _ in columns) + (_LATEST // bucket).bit_length() > 63:
             raise BadInput("too many cohorts and classes for so short a bucket; set a longer `bucket`")
 
-    def keys(self, kind: Kind, time: Ints, *columns: Ints | int) -> Ints:
+    @classmethod
+    def of(cls, table: Table, monitor: Monitor) -> "Packing":
+        keys = {}
+        if table.layout:
+            keys = {"slot": range(table.layout.cohorts.size), **AGGREGATES[table.kind].keys(monitor)}
+        columns = [(name, (len(values) - 1).bit_length(), values.start) for name, values in keys.items()]
+        return cls(monitor.bucket_us, columns)
+
+    @property
+    def slot_step(self) -> int:
+        """How much a key grows from one slot to the next."""
+        return 1 << sum(bits for _, bits, _ in self.columns[1:])
+
+    def pack(self, time: Ints, *columns: Ints | int) -> Ints:
         keys = time // self._bucket
-        for (bits, lowest), column in zip(self._columns[kind], columns, strict=True):
+        for (_, bits, lowest), column in zip(self.columns, columns, strict=True):
             keys <<= bits
             keys += column
             keys -= lowest
         return keys
 
-    def slot_step(self, kind: Kind) -> int:
-        """How much a key grows from one slot to the next."""
-        return 1 << (self._width(kind) - self._columns[kind][0][0])
-
-    def columns(self, kind: Kind, keys: Ints) -> list[Ints]:
+    def unpack(self, keys: Ints) -> list[Ints]:
+        """The bucket, then the other columns."""
         columns = []
-        for bits, lowest in reversed(self._columns[kind]):
+        for _, bits, lowest in reversed(self.columns):
             columns.append((keys & ((1 << bits) - 1)) + lowest)
             keys = keys >> bits
         return [keys * self._bucket, *reversed(columns)]
 
-    def rolled_up(self, kind: Kind, histogram: Histogram, end: int) -> Histogram:
-        buckets, *rest = self.columns(kind, histogram.keys)
-        return sum_by_key(self.keys(kind, rolled_up(buckets, end, self._bucket), *rest), histogram.amounts)
-
-    def _width(self, kind: Kind) -> int:
-        return sum(bits for bits, _ in self._columns[kind])
+    def rolled_up(self, histogram: Histogram, end: int) -> Histogram:
+        buckets, *rest = self.unpack(histogram.keys)
+        return sum_by_key(self.pack(rolled_up(buckets, end, self._bucket), *rest), histogram.amounts)
 
 
 class Counts:
@@ -100,6 +104,19 @@ class Counts:
     def tallied(self, name: str) -> int:
         return sum(int(term.amounts.sum()) for term in self._terms.get(Table("tally", name), []))
 
+    def by_bucket(self, table: Table, monitor: Monitor) -> dict[int, int]:
+        """A table that has no other key."""
+        if table not in self._terms:
+            return {}
+        keys, amounts = total(self._terms[table])
+        return dict(zip((keys * monitor.bucket_us).tolist(), amounts.tolist(), strict=True))
+
+    def rolled_up(self, monitor: Monitor, end: int) -> "Counts":
+        coarser = Counts()
+        for table, histogram in self:
+            coarser.add(table, Packing.of(table, monitor).rolled_up(histogram, end))
+        return coarser
+
     def settle(self) -> None:
         """Carry out the waiting additions."""
         sums = {table: total(terms) for table, terms in self._terms.items()}
@@ -108,3 +125,64 @@ class Counts:
     def __iter__(self) -> Iterator[tuple[Table, Histogram]]:
         self.settle()
         return iter([(table, histogram) for table, (histogram,) in self._terms.items()])
+
+
+class StoredTable(Struct):
+    """It names its key columns, so that it outlives any change to how they are packed."""
+
+    kind: str
+    name: str
+    versions: tuple[str, ...]
+    layout: int | None  # its place among the record's layouts
+    columns: list[Column]
+    keys: bytes
+    amounts: bytes
+
+    def read(self, table: Table, monitor: Monitor) -> Histogram:
+        if table.layout and table.kind not in AGGREGATES:
+            raise records.Unreadable(f"an internal topic holds {table.kind}, of a later release; upgrade")
+        stored, present = Packing(monitor.bucket_us, self.columns), Packing.of(table, monitor)
+        keys, amounts = np.frombuffer(self.keys, "<i8"), np.frombuffer(self.amounts, "<i8")
+        if stored.columns == present.columns:
+            return Histogram(keys, amounts)
+        buckets, *rest = stored.unpack(keys)
+        named = {name: column for (name, _, _), column in zip(stored.columns, rest, strict=True)}
+        for name, bits, lowest in present.columns:
+            if name not in named or (named[name] - lowest >> bits).any():
+                raise records.Unreadable(
+                    f"stored counts of {table.kind} do not fit this monitor file's {name}"
+                )
+        return sum_by_key(present.pack(buckets, *(named[name] for name, _, _ in present.columns)), amounts)
+
+
+class _StoredCounts(Struct):
+    layouts: list[str]
+    tables: list[StoredTable]
+
+
+def pack_counts(counts: Counts, monitor: Monitor) -> bytes:
+    layouts: dict[str, int] = {}
+    tables = [
+        StoredTable(
+            table.kind,
+            table.name,
+            table.versions,
+            layouts.setdefault(table.layout.text, len(layouts)) if table.layout else None,
+            Packing.of(table, monitor).columns,
+            keys.tobytes(),
+            amounts.tobytes(),
+        )
+        for table, (keys, amounts) in counts
+    ]
+    return records.pack(_StoredCounts(list(layouts), tables))
+
+
+def unpack_counts(packed: bytes, monitor: Monitor) -> Counts:
+    stored: _StoredCounts = records.unpack(packed, _StoredCounts)
+    counts, layouts = Counts(), list(map(Layout.parse, stored.layouts))
+    for each in stored.tables:
+        table = Table(
+            each.kind, each.name, each.versions, None if each.layout is None else layouts[each.layout]
+        )
+        counts.add(table, each.read(table, monitor))
+    return counts

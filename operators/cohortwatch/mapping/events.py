@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cohortwatch.mapping.batch import Batch
 from cohortwatch.mapping.cells import read_cells
-from cohortwatch.mapping.facts import INELIGIBLE, WITHDRAWN, F, Labels, Predictions, version_code
+from cohortwatch.mapping.facts import INELIGIBLE, WITHDRAWN, F, Labels, Predictions, VersionCodes
 from cohortwatch.mapping.ids import read_ids, row_ids
 from cohortwatch.mapping.log_order import LogOrder
 from cohortwatch.mapping.mapped import Mapped
@@ -60,7 +60,7 @@ def map_predictions(
     if monitor.task != "numeric":
         # Narrowing must give neither infinity nor -0.0.
         score = score.clip(-_LARGEST_SCORE, _LARGEST_SCORE).astype(np.float32) + 0  # type: ignore[assignment]
-    codes = [version_code(name) for name in versions]
+    codes = list(map(VersionCodes().of, versions))
     version = np.array(codes, np.uint32).take(version_of_row)
     facts = _facts(Predictions, monitor, batch, [key, check, time, version, cell, predicted, score])
     kept = np.bincount(version_of_row[batch.open]).nonzero()[0].tolist()

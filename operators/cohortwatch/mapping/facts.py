@@ -1,7 +1,7 @@
 """Facts: all that is kept of an event, as columns with one row an event."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from cohortwatch.monitor.spec import Task
+from cohortwatch.schema.layout import INELIGIBLE as INELIGIBLE
+from cohortwatch.schema.records import Columns, pack_columns, unpack_columns
 
-# The cell of a prediction that fails the eligibility filter. It is kept so that its label is no orphan.
-INELIGIBLE = 2**32 - 1
 # The value of a label event that takes an earlier label back.
 WITHDRAWN = -np.inf
 
@@ -45,6 +45,15 @@ class Facts:
             return filled[0]
         return cls(*map(np.concatenate, zip(*(batch.columns for batch in filled), strict=True)))
 
+    @classmethod
+    def unpacked(cls, packed: Columns, task: Task) -> Self:
+        names = (field.name for field in fields(cls))
+        return cls(*unpack_columns(packed, dict(zip(names, cls.dtypes(task), strict=True))))
+
+    def packed(self) -> Columns:
+        """Columns are stored by name, so one that is added needs no new format."""
+        return pack_columns(vars(self)) if len(self) else {}
+
     @property
     def columns(self) -> list[NDArray[Any]]:
         return list(vars(self).values())
@@ -64,8 +73,8 @@ class Facts:
 
 @dataclass(frozen=True, eq=False)
 class Predictions(Facts):
-    version: NDArray[np.uint32]  # see `version_code`
-    cell: NDArray[np.uint32]  # see `Cohorts`
+    version: NDArray[np.uint32]  # see `VersionCodes`
+    cell: NDArray[np.uint32]  # see `Cohorts`, and once it is stored, `Encoding`
     predicted: NDArray[np.uint8]  # the class; 1 is positive in a binary task, and a numeric task has only 0
     score: NDArray[np.floating]  # the score or the numeric prediction; 0 where the monitor maps neither
 
@@ -89,5 +98,34 @@ def hash_ids(ids: Sequence[bytes]) -> tuple[NDArray[np.uint64], NDArray[np.uint3
 
 
 def version_code(name: str) -> int:
-    """A hash rather than a serial number, so that workers agree on it without talking."""
+    """The code that a version has unless another took it first."""
     return xxh3_64_intdigest(name.encode()) >> 32
+
+
+class VersionCodes:
+    """A code for each version's name. Hashes nearly always differ, so that facts seldom need recoding.
+
+    >>> codes = VersionCodes()
+    >>> version_code("v43407") == version_code("v93597"), codes.of("v43407") == codes.of("v93597")
+    (True, False)
+    """
+
+    def __init__(self, names: Mapping[int, str] = {}) -> None:
+        self.names = dict(names)
+        self._codes = {name: code for code, name in names.items()}
+
+    def of(self, name: str) -> int:
+        if name not in self._codes:
+            code = version_code(name)
+            while code in self.names:
+                code = (code + 1) % 2**32
+            self.names[code], self._codes[name] = name, code
+        return self._codes[name]
+
+    def adopt(self, facts: Predictions, names: Mapping[int, str]) -> Predictions:
+        """The facts with these codes in place of those in `names`."""
+        moved = {code: own for code, name in names.items() if (own := self.of(name)) != code}
+        version = facts.version
+        for code, own in moved.items():
+            version = np.where(facts.version == code, np.uint32(own), version)
+        return replace(facts, version=version) if moved else facts

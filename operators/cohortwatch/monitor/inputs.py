@@ -1,11 +1,12 @@
 """The parts of a monitor file that say where each field of an event comes from."""
 
+from datetime import datetime
 from functools import cached_property
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from cohortwatch.instants import DAY, SECOND
+from cohortwatch.instants import DAY, SECOND, from_datetime
 from cohortwatch.monitor.words import binary_words, fold, listed
 
 Side = Literal["predictions", "labels"]
@@ -76,17 +77,40 @@ class Input(Section, frozen=True, kw_only=True):
         return self.timezone if in_a_row or self.time_format == "epoch_days" else None
 
 
+def instant_of(text: str) -> int:
+    return from_datetime(datetime.fromisoformat(text))
+
+
+class ThresholdChange(Section, frozen=True, kw_only=True):
+    """Decisions from this time on were made by another threshold, and are shown as a version of their own."""
+
+    since: Text
+    threshold: float
+    version: Text | None = None  # by default, every version
+
+    def name_of(self, version: str) -> str:
+        return f"{version}@{self.threshold:.15g}"
+
+
 class PredictionInput(Input, frozen=True, kw_only=True):
     version: Field | None = None
     score: Field | None = None
     score_for: Literal["positive", "negative"] = "positive"
     threshold: float | None = None
     thresholds: dict[str, float] = {}
+    threshold_changes: list[ThresholdChange] = []
     prediction: Field | None = None
     eligible: Filter = {}
 
     def threshold_of(self, version: str) -> float | None:
+        for change in self.threshold_changes:
+            if version.endswith(change.name_of("")):
+                return change.threshold
         return self.thresholds.get(version, self.threshold)
+
+    def deciding_threshold(self, version: str) -> float | None:
+        """The one that mapping applies. There is none where events hold the decision itself."""
+        return None if self.prediction else self.thresholds.get(version, self.threshold)
 
 
 class LabelInput(Input, frozen=True, kw_only=True):

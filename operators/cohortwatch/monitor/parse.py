@@ -12,12 +12,14 @@ from cohortwatch.errors import BadInput
 from cohortwatch.monitor.checks import check_monitor
 from cohortwatch.monitor.shape import Fitter
 from cohortwatch.monitor.spec import Monitor
+from cohortwatch.monitor.threshold_checks import check_threshold_changes
 
 
 def parse_monitor(document: str | bytes | Mapping[str, Any]) -> Monitor:
     tree = document if isinstance(document, Mapping) else _tree(document)
     monitor: Monitor = Fitter().fit(tree, Monitor)
     check_monitor(monitor)
+    check_threshold_changes(monitor)
     return monitor
 
 

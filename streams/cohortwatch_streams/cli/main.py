@@ -18,6 +18,7 @@ COMMANDS = {
     "gate": "decide whether a challenger may be promoted",
     "backtest": "list the findings that a monitor would have raised on past data",
     "worker": "monitor Kafka topics",
+    "load": "give a live monitor history from files",
     "simulate": "feed simulated claims to a broker",
     "schema": "print the JSON Schema of the monitor file",
 }
@@ -41,6 +42,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (BadInput, Failure) as error:
         print(f"cohortwatch: {error}", file=sys.stderr)
         return 2 if isinstance(error, BadInput) else 1
+    except MemoryError:
+        print("cohortwatch: out of memory; allow it more, or read a shorter period", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130
 

@@ -4,6 +4,12 @@ import argparse
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cohortwatch.errors import BadInput
+
+if TYPE_CHECKING:
+    from cohortwatch.monitor.spec import Monitor
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="Faust's folder; it stays empty, as all state is in Kafka",
     )
-    add("--replication", type=int, metavar="N", help="of the topics it creates (default: the broker's)")
+    add("--replication", type=int, metavar="N", help="of the topics it creates (default: up to 3)")
+    add("--shorten-retention", action="store_true", help="confirm that open cases may be closed sooner")
     add("--existing-topics", action="store_true", help="create no topics; only check them")
     add("--embedded-broker", action="store_true", help="the broker is the one that `demo` starts")
     add(
@@ -42,9 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
     import logging
     import signal
 
-    from cohortwatch_streams.files.monitor import load_monitor
-
-    monitors = [load_monitor(path) for path in arguments.config]
+    monitors, unreadable = _read(arguments.config)
 
     from cohortwatch_streams.worker.run import run_worker
 
@@ -56,8 +61,8 @@ def run(arguments: argparse.Namespace) -> int:
         "faust",
         "mode",
         "asyncio",
-        "cohortwatch_streams.worker.driver",
-        "cohortwatch_streams.worker.tables",
+        "cohortwatch_streams.kafka.driver",
+        "cohortwatch_streams.kafka.tables",
     ):
         # They log each retry as an error. What they cannot mend reaches the user as the cause of the exit.
         logging.getLogger(library).setLevel(
@@ -69,6 +74,8 @@ def run(arguments: argparse.Namespace) -> int:
         run_worker(
             monitors,
             arguments.broker,
+            unreadable=unreadable,
+            shorten_retention=arguments.shorten_retention,
             host=arguments.host,
             port=arguments.port,
             redis_url=arguments.redis,
@@ -86,3 +93,22 @@ def run(arguments: argparse.Namespace) -> int:
     with suppress(asyncio.CancelledError):
         loop.run_until_complete(worker)
     return 0
+
+
+def _read(paths: list[Path]) -> "tuple[list[Monitor], dict[str, str]]":
+    """The monitors, and by its name what is wrong with each other file. Raises if none can be run."""
+    from cohortwatch_streams.files.monitor import load_monitor
+
+    monitors: dict[str, Monitor] = {}
+    unreadable = {}
+    for path in paths:
+        try:
+            monitor = load_monitor(path)
+        except BadInput as error:
+            unreadable[path.name] = str(error)
+            continue
+        if monitors.setdefault(monitor.name, monitor) is not monitor:
+            unreadable[path.name] = f"{path}: an earlier monitor file has the name {monitor.name} too"
+    if not monitors:
+        raise BadInput(next(iter(unreadable.values())))
+    return list(monitors.values()), unreadable

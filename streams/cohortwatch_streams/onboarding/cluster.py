@@ -1,91 +1,26 @@
 """Whether Kafka has what a worker needs, found out by asking and never by writing."""
 
 import asyncio
-from collections.abc import Iterable
-from enum import IntFlag
-from typing import Any, NamedTuple
+from contextlib import closing
 
 from aiokafka.errors import GroupAuthorizationFailedError
-from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.group import HeartbeatRequest
-from aiokafka.protocol.types import Array, Boolean, Int16, Int32, Schema, String
 
 from cohortwatch.errors import BadInput, Failure
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch_streams.connections.kafka import ask, client_options, open_admin, silenced
+from cohortwatch_streams.connections.kafka import ask, client_options, open_admin, probe, silenced
+from cohortwatch_streams.kafka.metadata import Described, Metadata, Right
+from cohortwatch_streams.kafka.topics import Topic, TopicKeeper, Topics, group_of, safe_replicas
 from cohortwatch_streams.onboarding.remarks import Remarks
-from cohortwatch_streams.worker.startup import Cluster, input_topics, matches_stored
-from cohortwatch_streams.worker.topics import TopicKeeper, Topics, group_of
-
-
-class Right(IntFlag):
-    """Kafka's ACL operations, as the bits in which it reports them."""
-
-    Read = 1 << 3
-    Write = 1 << 4
-    Create = 1 << 5
-    DescribeConfigs = 1 << 10
-
-
-class Described(NamedTuple):
-    partitions: int  # 0 if it does not exist
-    rights: Right
-
-
-_TEXT = String("utf-8")
-
-
-class _MetadataResponse(Response):  # type: ignore[misc]
-    """Version 8 is the first that tells a user's rights. aiokafka stops at version 5."""
-
-    API_KEY, API_VERSION = 3, 8
-    _PARTITION = Array(
-        *[("error", Int16), ("partition", Int32), ("leader", Int32), ("epoch", Int32)],
-        *[(name, Array(Int32)) for name in ("replicas", "in_sync", "offline")],
-    )
-    _TOPIC = [("error", Int16), ("name", _TEXT), ("internal", Boolean), ("partitions", _PARTITION)]
-    SCHEMA = Schema(
-        ("throttle", Int32),
-        ("brokers", Array(("id", Int32), ("host", _TEXT), ("port", Int32), ("rack", _TEXT))),
-        ("cluster", _TEXT),
-        ("controller", Int32),
-        ("topics", Array(*_TOPIC, ("rights", Int32))),
-        ("cluster_rights", Int32),
-    )
-
-
-class _MetadataFields(RequestStruct):  # type: ignore[misc]
-    API_KEY, API_VERSION, RESPONSE_TYPE = 3, 8, _MetadataResponse
-    SCHEMA = Schema(
-        ("topics", Array(_TEXT)), ("create", Boolean), ("cluster_rights", Boolean), ("topic_rights", Boolean)
-    )
-
-
-class _MetadataRequest(Request[_MetadataFields]):  # type: ignore[misc]
-    API_KEY = 3
-
-    def __init__(self, topics: list[str]) -> None:
-        self._topics = topics
-
-    def build(self, fields: Any) -> Any:
-        return fields(self._topics, False, True, True)
-
-
-async def describe(broker: str, topics: Iterable[str]) -> dict[str, Described]:
-    response = await ask(broker, _MetadataRequest(list(topics)))
-    # The right to create on the cluster covers every topic. A negative number means that none was told.
-    anywhere = max(response.cluster_rights, 0) & Right.Create
-    return {
-        name: Described(len(partitions), Right(max(rights, 0) | anywhere))
-        for _, name, _, partitions, rights in response.topics
-    }
+from cohortwatch_streams.worker.startup import change_to, input_topics
 
 
 async def require_inputs(broker: str, topics: list[str]) -> dict[str, Described]:
-    described = await describe(broker, topics)
-    async with open_admin(client_options(broker)) as admin:
-        await TopicKeeper(admin, create=False, replication=None).require_inputs(topics)
-    return described
+    await probe(broker)
+    with closing(Metadata(client_options(broker))) as metadata:
+        async with open_admin(client_options(broker)) as admin:
+            await TopicKeeper(admin, metadata).require_inputs(topics)
+        return await metadata.describe(topics)
 
 
 def check_cluster(broker: str, monitor: Monitor, remarks: Remarks) -> list[str]:
@@ -98,32 +33,29 @@ def check_cluster(broker: str, monitor: Monitor, remarks: Remarks) -> list[str]:
 
 async def _check_own(broker: str, monitor: Monitor, remarks: Remarks) -> None:
     options, topics = client_options(broker), Topics.of(monitor)
-    own = list(vars(topics).values())
-    described = await describe(broker, (topic.name for topic in own))
+    await probe(broker)
     remarks.heading(f"Kafka at {broker}")
     remarks.fine(
         " ".join(["connected over", options["security_protocol"], options.get("sasl_mechanism", "")]).strip()
     )
-    usable = []
-    for topic in own:
-        partitions, rights = described[topic.name]
-        needed = Right.Write if partitions else Right.Write | Right.Create
-        needed |= Right.Read | Right.DescribeConfigs if topic.internal else 0
-        if lacking := [str(right.name) for right in needed if right not in rights]:
-            remarks.problem(f"this user lacks {', '.join(lacking)} on topic {topic.name}")
-        else:
-            usable.append(topic)
-    existing = [topic for topic in usable if described[topic.name].partitions]
-    if len(usable) == len(own):
-        remarks.fine(
-            f"the worker may use its {len(own)} topics, and will create {len(own) - len(existing)} of them"
-        )
-
-    async with open_admin(options) as admin:
+    with closing(Metadata(options)) as metadata:
+        described = await metadata.describe((topic.name for topic in topics.all), rights=True)
+        usable = [topic for topic in topics.all if _has_rights(topic, described[topic.name], remarks)]
+        existing = [topic for topic in usable if described[topic.name].exists]
+        if usable == topics.all:
+            new = len(usable) - len(existing)
+            remarks.fine(f"the worker may use its {len(usable)} topics, and will create {new} of them")
+        safe = safe_replicas(len(metadata.brokers))
+        if few := [t.name for t in existing if described[t.name].replicas < safe and not t.optional]:
+            remarks.warn(
+                f"a lost disk can lose state, as these topics have fewer than {safe} replicas: "
+                f"{', '.join(few)}. Add replicas with kafka-reassign-partitions"
+            )
         try:
-            if topics.definition in existing and await matches_stored(monitor, Cluster(options)):
-                remarks.fine("the monitor file agrees with the state that is stored under its name")
-            await TopicKeeper(admin, create=False, replication=None).provide(existing)
+            if topics.definition in existing:
+                await _check_change(broker, monitor, remarks)
+            async with open_admin(options) as admin:
+                await _check_topics(TopicKeeper(admin, metadata), usable, existing, remarks)
         except (BadInput, Failure) as error:
             remarks.problem(str(error))
 
@@ -134,3 +66,38 @@ async def _check_own(broker: str, monitor: Monitor, remarks: Remarks) -> None:
         remarks.problem(f"this user lacks Read on consumer group {group}")
     else:
         remarks.fine(f"the worker may join consumer group {group}")
+
+
+def _has_rights(topic: Topic, described: Described, remarks: Remarks) -> bool:
+    needed = Right.Write if described.exists else Right.Write | Right.Create
+    needed |= Right.Read | Right.DescribeConfigs if topic.internal else 0
+    if lacking := [str(right.name) for right in needed if right not in described.rights]:
+        say = remarks.warn if topic.optional else remarks.problem
+        say(f"this user lacks {', '.join(lacking)} on topic {topic.name}")
+    return not lacking
+
+
+async def _check_change(broker: str, monitor: Monitor, remarks: Remarks) -> None:
+    change = await change_to(monitor, client_options(broker))
+    change.refuse_mixing()
+    if change.forgetting:
+        remarks.problem(change.forgetting)
+    elif change.revisions:
+        remarks.fine("the monitor file agrees with the state that is stored under its name")
+    for effect in change.effects():
+        remarks.note(effect)
+
+
+async def _check_topics(
+    keeper: TopicKeeper, topics: list[Topic], existing: list[Topic], remarks: Remarks
+) -> None:
+    for topic in topics:
+        try:
+            if topic in existing:
+                await keeper.check(topic)
+            elif refused := await keeper.make(topic, trial=True):
+                remarks.warn(
+                    f"{topic.name} will be made without {', '.join(refused)}, which the broker refuses"
+                )
+        except Failure as error:
+            (remarks.warn if topic.optional else remarks.problem)(str(error))

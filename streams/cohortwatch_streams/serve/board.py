@@ -93,6 +93,10 @@ class Board:
         self._redis: Any = redis
         self._places = {name: _Place() for name in self.monitors}
 
+    @property
+    def is_shared(self) -> bool:
+        return self._redis is not None
+
     async def publish(self, report: Report) -> None:
         """Called by the evaluator's owner. Returns at once, whatever state Redis is in."""
         if report.evaluated_at is None:

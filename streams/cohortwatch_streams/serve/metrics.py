@@ -3,28 +3,36 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from cohortwatch.instants import SECOND
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.model import Cohort, Finding, Gain, Rate, Reference, Report
 from cohortwatch_streams.serve import names
+from cohortwatch_streams.serve.abridge import Rows, abridged, fair_shares, ranked_versions
 from cohortwatch_streams.serve.board import Board
 from cohortwatch_streams.serve.exposition import Exposition, labels
 from cohortwatch_streams.serve.vitals import Vitals
 
 _EDGES = ("lower", "upper", "worst_lower", "worst_upper")
 _OUTCOMES = ("true_positives", "false_negatives", "false_positives", "true_negatives")
-# Fewer cases than this may be a field that is unique per event, mapped as the version by mistake.
-_CASES_OF_A_REAL_VERSION = 30
+MOST_SERIES = Rows(cohorts=100_000, gains=40_000, findings=40_000)
+_SERIES_PER_RATE = len(names.RATE) + 1  # a cohort's own counts take as many
+_SERIES_PER_GAIN_AND_FINDING = len(names.GAIN) + 1, len(names.EVIDENCE) + len(names.REFERENCE) + 3
+_CAUSE_CHARACTERS = 400
 
 
 def worker_metrics(board: Board, vitals: Mapping[str, Vitals], now: datetime) -> bytes:
     """What changes between evaluations. It is small, and reads state that the event loop owns."""
     out = Exposition()
-    for name, monitor in board.monitors.items():
-        own, state = labels(monitor=name), vitals[name]
-        out.add(names.MONITOR, labels(monitor=name, owner=monitor.owner), 1)
+    for name, state in vitals.items():
+        # A file that cannot be read has vitals, and no monitor.
+        own, monitor = labels(monitor=name), board.monitors.get(name)
+        out.add(names.MONITOR, labels(monitor=name, owner=monitor.owner if monitor else "unassigned"), 1)
+        if state.cause:
+            out.add(names.FAILING, labels(monitor=name, cause=state.cause[:_CAUSE_CHARACTERS]), 1)
+        for topic, short in state.replicas_short.items():
+            out.add(names.REPLICAS_SHORT, labels(monitor=name, topic=topic), short)
         out.add(names.READY, own, int(state.ready))
         out.add(names.EVALUATION_SECONDS, own, state.evaluation_seconds)
         for (topic, partition), lag in state.lag.items():
@@ -32,7 +40,7 @@ def worker_metrics(board: Board, vitals: Mapping[str, Vitals], now: datetime) ->
         for gauge, by_shard in (names.OPEN_CASES, state.open_cases), (names.STATE_BYTES, state.state_bytes):
             for shard, value in by_shard.items():
                 out.add(gauge, labels(monitor=name, shard=shard), value)
-        if posting := board.owned(name):
+        if posting := monitor and board.owned(name):
             if posting.report.as_of:
                 out.add(names.AS_OF_AGE, own, (now - posting.report.as_of).total_seconds())
             if board.redis_up is not None:
@@ -41,8 +49,24 @@ def worker_metrics(board: Board, vitals: Mapping[str, Vitals], now: datetime) ->
 
 
 def model_metrics(owned: Sequence[tuple[Monitor, Report]]) -> bytes:
-    out = Exposition()
-    for monitor, report in owned:
+    """The monitors share a bounded number of series."""
+    out, reports = Exposition(), [_of_exported_versions(report) for _, report in owned]
+    sizes = [Rows(_SERIES_PER_RATE * (len(r.metrics) + 1), *_SERIES_PER_GAIN_AND_FINDING) for r in reports]
+    wishes = [
+        [rows * size for rows, size in zip(Rows.of(r), own, strict=True)]
+        for r, own in zip(reports, sizes, strict=True)
+    ]
+    shares = [fair_shares([wish[kind] for wish in wishes], most) for kind, most in enumerate(MOST_SERIES)]
+    for index, (monitor, whole) in enumerate(owned):
+        room = Rows(*(share[index] // size for share, size in zip(shares, sizes[index], strict=True)))
+        report, left_out = abridged(reports[index], room)
+        own = labels(monitor=monitor.name)
+        out.add(names.OMITTED_VERSIONS, own, max(len(whole.versions) - names.EXPORTED_VERSIONS, 0))
+        for kind, rows in left_out._asdict().items():
+            out.add(names.OMITTED_ROWS, own + b"," + labels(kind=kind), rows)
+        for certainty in "confirmed", "suspected":
+            held = sum(finding.certainty == certainty for finding in whole.findings)
+            out.add(names.FINDINGS, own + b"," + labels(certainty=certainty), held)
         _add_progress(out, monitor, report)
         _add_cohorts(out, monitor, report)
         _add_comparisons(out, report)
@@ -50,20 +74,9 @@ def model_metrics(owned: Sequence[tuple[Monitor, Report]]) -> bytes:
     return out.text()
 
 
-def exported_versions(report: Report) -> set[str]:
-    """Those under comparison first, then the most recently used of those that have real traffic."""
-    compared = {name for c in report.comparisons for name in (c.incumbent, c.challenger)}
-    ranked = sorted(
-        report.versions,
-        key=lambda v: (
-            v.name in compared,
-            v.eligible >= _CASES_OF_A_REAL_VERSION,
-            _seconds(v.window.end) or 0,
-            v.eligible,
-        ),
-        reverse=True,
-    )
-    return {version.name for version in ranked[: names.EXPORTED_VERSIONS]}
+def _of_exported_versions(report: Report) -> Report:
+    versions = set(ranked_versions(report)[: names.EXPORTED_VERSIONS])
+    return replace(report, cohorts=[cohort for cohort in report.cohorts if cohort.version in versions])
 
 
 def _add_progress(out: Exposition, monitor: Monitor, report: Report) -> None:
@@ -91,9 +104,7 @@ def _label_silence(monitor: Monitor, report: Report) -> float | None:
 
 
 def _add_cohorts(out: Exposition, monitor: Monitor, report: Report) -> None:
-    versions = exported_versions(report)
-    out.add(names.OMITTED_VERSIONS, labels(monitor=report.monitor), len(report.versions) - len(versions))
-    cohorts = [cohort for cohort in report.cohorts if cohort.version in versions]
+    cohorts = report.cohorts
     places = [labels(monitor=report.monitor, version=c.version, **_cohort_labels(c.cohort)) for c in cohorts]
 
     def add_counts(gauge: names.Gauge, label: str, fields: Sequence[str]) -> None:
@@ -137,9 +148,6 @@ def _add_comparisons(out: Exposition, report: Report) -> None:
 
 
 def _add_findings(out: Exposition, monitor: Monitor, report: Report) -> None:
-    for certainty in "confirmed", "suspected":
-        held = sum(finding.certainty == certainty for finding in report.findings)
-        out.add(names.FINDINGS, labels(monitor=report.monitor, certainty=certainty), held)
     # A finding that takes missing labels at their worst stands even when the label feed breaks.
     missing_labels = "default" if monitor.labels.default is not None else monitor.labels.missing
     evidence = {}

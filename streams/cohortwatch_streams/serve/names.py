@@ -33,6 +33,8 @@ def _gauge(name: str, help: str) -> Gauge:
 # From every worker.
 MONITOR = _gauge("monitor_info", "1 for each monitor that this worker runs, with its owner.")
 READY = _gauge("ready", "1 once this worker has joined the group and recovered its shards.")
+FAILING = _gauge("monitor_failing", "1 while this worker cannot run a monitor, with the cause.")
+REPLICAS_SHORT = _gauge("replicas_short", "How many replicas a monitor's topic has fewer than is safe.")
 LAG = _gauge("lag_records", "Records not yet read, by topic and partition.")
 OPEN_CASES = _gauge("open_cases", "Cases that a label can still change, by shard.")
 STATE_BYTES = _gauge("state_bytes", "Memory that holds the cases, by shard.")
@@ -51,6 +53,7 @@ LABEL_SILENCE = _gauge("label_silence_seconds", "How long decisions have gone on
 INTAKE = _gauge("intake_events", "The report's intake tallies, by tally.")
 BLIND_SPOTS = _gauge("blind_spots", "How many blind spots the report lists.")
 OMITTED_VERSIONS = _gauge("omitted_versions", "Versions that are in the report but not in these metrics.")
+OMITTED_ROWS = _gauge("omitted_rows", "Cohorts, gains or findings that there was no room for, by kind.")
 
 CASES = _gauge("cases", "Cases of a cohort, by state: mature, pending or missing.")
 DEFAULTED = _gauge("defaulted_cases", "Mature cases that the default labelled.")

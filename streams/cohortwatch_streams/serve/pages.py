@@ -5,7 +5,12 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib.resources import files
 
+from msgspec.structs import replace
+
 from cohortwatch.report.model import Report
+from cohortwatch_streams.serve.abridge import Rows, abridged
+
+MOST_RATES, MOST_GAINS, MOST_FINDINGS = 15_000, 3_000, 300
 
 _RUNBOOK = """<!doctype html><html lang="en"><meta charset="utf-8"><title>cohortwatch runbook</title>
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -18,8 +23,17 @@ h2{margin-top:2.5rem}td,th{text-align:left;padding:.2rem 1rem .2rem 0}pre{overfl
 def status(name: str, report: Report | None) -> bytes:
     from cohortwatch_streams.render.page import render_page, render_waiting
 
-    page = render_page(report, now=datetime.now(UTC), live=True) if report else render_waiting(name)
-    return page.encode()
+    if report is None:
+        return render_waiting(name).encode()
+    room = Rows(MOST_RATES // (len(report.metrics) + 1), MOST_GAINS, MOST_FINDINGS)
+    shown, left_out = abridged(report, room)
+    kinds = zip(
+        ("rows of cohorts", "rows of comparisons", "findings"), left_out, Rows.of(report), strict=True
+    )
+    if parts := [f"{absent:,} of {total:,} {kind}" for kind, absent, total in kinds if absent]:
+        note = f"This page leaves out {' and '.join(parts)}. All are at /api/v1/monitors/{name}/report."
+        shown = replace(shown, blind_spots=[note, *shown.blind_spots])
+    return render_page(shown, now=datetime.now(UTC), live=True).encode()
 
 
 def index(reports: Mapping[str, Report | None]) -> bytes:

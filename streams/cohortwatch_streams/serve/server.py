@@ -18,6 +18,7 @@ from cohortwatch_streams.serve.exposition import CONTENT_TYPE
 from cohortwatch_streams.serve.gate import SELECTORS, Decision, decide
 from cohortwatch_streams.serve.metrics import model_metrics, worker_metrics
 from cohortwatch_streams.serve.renderings import Renderings
+from cohortwatch_streams.serve.transfers import Transfers
 from cohortwatch_streams.serve.vitals import Vitals
 
 _PUBLIC = {"healthz", "readyz", "runbook", "charts"}
@@ -53,13 +54,13 @@ def _application(board: Board, vitals: Mapping[str, Vitals], access: Access) -> 
         route = request.match_info.route.name
         if route not in _PUBLIC:
             access.check(request, gate=route == "verdict")
-        return await handler(request)
+        return await transfers.send(request, await handler(request))
 
     async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(_HEADERS)
         response.headers.setdefault(hdrs.CACHE_CONTROL, "no-store")
 
-    site = _Site(board, vitals)
+    site, transfers = _Site(board, vitals), Transfers()
     app = web.Application(middlewares=[guard])
     app.on_response_prepare.append(add_headers)
     app.on_cleanup.append(lambda _: board.close())
@@ -92,7 +93,9 @@ class _Site:
         return web.Response(text="ok\n")
 
     async def readyz(self, _: web.Request) -> web.Response:
-        if all(state.ready for state in self._vitals.values()):
+        # One broken monitor must not take the others' reports out of service. It alerts by itself.
+        sound = [state for state in self._vitals.values() if state.ready or not state.failure]
+        if sound and all(state.ready for state in sound):
             return web.Response(text="ready\n")
         return web.Response(status=503, text="recovering\n")
 
@@ -126,7 +129,8 @@ class _Site:
     async def report(self, request: web.Request) -> web.Response:
         posting = await self._board.latest(self._known(request.match_info["name"]))
         if posting is None:
-            return _json({"error": "there is no report yet"}, status=503)
+            cause = self._vitals[request.match_info["name"]].cause
+            return _json({"error": cause or "there is no report yet"}, status=503)
         body = await asyncio.to_thread(posting.encoded)
         stale = staleness(posting.report, datetime.now(UTC))
         headers = {"Cohortwatch-Stale": stale} if stale else {}

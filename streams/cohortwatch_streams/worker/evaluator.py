@@ -1,6 +1,7 @@
 """The evaluator agent: counts from all shards in; reports and alert events out. One worker owns it."""
 
 import asyncio
+import logging
 import time
 
 from aiokafka import TopicPartition
@@ -9,15 +10,16 @@ from faust.types import TP
 from cohortwatch.alerts.transitions import Alerts
 from cohortwatch.report.build import Reporter
 from cohortwatch.report.model import Report
-from cohortwatch.shards import wire
-from cohortwatch.shards.collector import Collector
-from cohortwatch.shards.definition import Definition
-from cohortwatch.shards.parcels import Resend
+from cohortwatch.routing.batches import Resend
+from cohortwatch.schema import records
+from cohortwatch.state.collector import Collector
+from cohortwatch_streams.kafka.fetching import Fetch
+from cohortwatch_streams.kafka.outlet import Outgoing, send_all
+from cohortwatch_streams.kafka.tables import JournalTable
 from cohortwatch_streams.serve.board import Board
-from cohortwatch_streams.worker.fetching import Fetch
-from cohortwatch_streams.worker.outlet import Outgoing, send_all
 from cohortwatch_streams.worker.stage import TICK_SECONDS, Setting, Term
-from cohortwatch_streams.worker.tables import JournalTable
+
+log = logging.getLogger(__name__)
 
 ASK_AGAIN_SECONDS = 5.0
 # A slow evaluation rests this many times as long, and so leaves most of the processor to intake.
@@ -34,13 +36,18 @@ class Evaluator:
         self._reporter = Reporter(setting.monitor)
         self._collector: Collector | None = None
         self._cursor = 0
-        self._changed = False
-        self._recorded: set[str] = set()
+        self._changed = self._warned = False
 
     async def begin(self, term: Term) -> None:
         if self._partition not in term.partitions(self.topic):
             self._collector = self._setting.vitals.evaluation_seconds = None
             self._board.withdraw(self._setting.monitor.name)
+            if not self._board.is_shared and not self._warned:
+                self._warned = True
+                log.warning(
+                    "Another worker evaluates %s, so this one has no report of it to serve; give all --redis",
+                    self._setting.monitor.name,
+                )
             return
         if self._collector is None:
             # Past updates are of no use: the shards are asked for all their counts.
@@ -74,13 +81,11 @@ class Evaluator:
 
     async def _evaluate(self, collector: Collector) -> float:
         began = time.monotonic()
-        ledger, as_of, thresholds = collector.ledger(), collector.as_of, collector.thresholds
+        ledger, as_of = collector.ledger(), collector.as_of
         report = await asyncio.to_thread(self._reporter.report, ledger, as_of)
         self._setting.vitals.evaluation_seconds = seconds = time.monotonic() - began
-        await self._record_versions(
-            {v: t for v, t in thresholds.items() if v in ledger.cases and t is not None}
-        )
         # A report is shown only once its changes are stored, so that every finding seen is announced.
+        self._setting.clock.now()  # raises before a report could get a wrong time
         if await self._store_changes(report):
             await self._board.publish(report)
             await self._send_outbox()
@@ -105,17 +110,6 @@ class Evaluator:
 
     async def _ask(self, shards: list[int]) -> None:
         topic = self._setting.topics.facts.name
-        await send_all(self._setting.app.producer, (Outgoing(topic, s, wire.pack(Resend())) for s in shards))
-
-    async def _record_versions(self, thresholds: dict[str, float]) -> None:
-        """From now on, a monitor file that gives one of these versions another threshold is refused."""
-        topic = self._setting.topics.definition.name
-        records = [
-            Outgoing(
-                topic, 0, wire.pack(Definition(thresholds={name: threshold})), f"version/{name}".encode()
-            )
-            for name, threshold in thresholds.items()
-            if name not in self._recorded
-        ]
-        await send_all(self._setting.app.producer, records)
-        self._recorded = set(thresholds)
+        await send_all(
+            self._setting.app.producer, (Outgoing(topic, s, records.pack(Resend())) for s in shards)
+        )

@@ -5,7 +5,6 @@ import logging
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from itertools import islice
 from operator import attrgetter
 from typing import Any
 
@@ -16,15 +15,17 @@ from aiokafka.errors import KafkaError
 from faust.types import TP
 
 from cohortwatch.counts.ledger import Ints
+from cohortwatch.errors import Failure
 from cohortwatch.instants import MINUTE
 from cohortwatch.mapping.mapped import Mapped
 from cohortwatch.monitor.inputs import Side
-from cohortwatch.shards.parcels import PLACES_PER_RECORD, Stretch
-from cohortwatch.shards.routing import Router, Span
+from cohortwatch.routing.batches import PLACES_PER_RECORD, InputTopic, OffsetRange
+from cohortwatch.routing.router import Router, Span
 from cohortwatch_streams.codecs.reader import EventReader
 from cohortwatch_streams.connections.registry import Registry, RegistryUnavailable
-from cohortwatch_streams.worker.fetching import Fetch
-from cohortwatch_streams.worker.outlet import Outgoing, send_all
+from cohortwatch_streams.kafka.fetching import Fetch
+from cohortwatch_streams.kafka.metadata import NoBroker
+from cohortwatch_streams.kafka.outlet import Outgoing, send_all
 from cohortwatch_streams.worker.stage import TICK_SECONDS, Setting, Term
 
 log = logging.getLogger(__name__)
@@ -32,13 +33,9 @@ log = logging.getLogger(__name__)
 IDLE_SECONDS = 5.0
 REGISTRY_RETRY_SECONDS = 2.0
 # Bounds the memory of decoding, whatever the number of partitions and however well they compress.
-_BATCH_RECORDS = 40_000
+_BATCH_RECORDS, _BATCH_BYTES = 40_000, 16 << 20
 _MOST_SIGHTINGS = 600
 _SIDES: tuple[Side, ...] = ("predictions", "labels")
-
-
-def now() -> int:
-    return time.time_ns() // 1000
 
 
 class Intake:
@@ -47,7 +44,11 @@ class Intake:
         self._setting = setting
         monitor = setting.monitor
         sides = [side for side in _SIDES if monitor.input(side).topic == topic]
-        self._sides = [(side, EventReader(monitor, side, registry), Router(monitor, side)) for side in sides]
+        self._sides = [
+            (side, EventReader(monitor, side, registry), Router(monitor, side, setting.revision))
+            for side in sides
+        ]
+        self._described = InputTopic(topic, "", 0)
         self._may_block = any(monitor.input(side).format == "registry" for side in sides)
         # For each partition, times at which it ended at an offset that has not been reached yet.
         self._sightings: dict[TP, deque[tuple[int, int]]] = defaultdict(deque)
@@ -55,9 +56,9 @@ class Intake:
 
     async def begin(self, term: Term) -> None:
         consumer = self._setting.app.consumer
-        partitions = term.partitions(self.topic)
-        committed = await asyncio.gather(*map(consumer.committed, partitions))
-        consumer.cursors.update(zip(partitions, committed, strict=True))
+        await self._describe()
+        if partitions := term.partitions(self.topic):
+            consumer.cursors.update(await consumer.committed(partitions, self._described.id))
 
     async def consume(self, fetches: list[Fetch]) -> None:
         self._last_read = time.monotonic()
@@ -67,7 +68,7 @@ class Intake:
             outgoing: list[Outgoing] = []
             for side, reader, router in self._sides:
                 mapped = await self._read(reader, records)
-                outgoing += self._to_shards(router.route(mapped, spans, self._partition_count))
+                outgoing += self._to_shards(router.route(mapped, spans, self._described))
                 outgoing += self._rejects(side, mapped, spans)
             await send_all(self._setting.app.producer, outgoing)
 
@@ -79,7 +80,7 @@ class Intake:
             await self._report_progress(partitions, term)
             going_on = await term.lasts(self._pause())
             cursors = {tp: consumer.cursors[tp] for tp in partitions}
-            if cursors != committed and await consumer.commit_cursors(cursors):
+            if cursors != committed and await consumer.commit_cursors(cursors, self._described.id):
                 committed = cursors
             if not going_on:
                 break
@@ -93,15 +94,17 @@ class Intake:
         return period - time.time() % period
 
     async def _report_progress(self, partitions: list[TP], term: Term) -> None:
-        asked_at = now()
+        asked_at = self._setting.clock.now()
         try:
             # These are high watermarks, so records behind an open transaction count as unread.
             ends = await asyncio.wait_for(
                 self._setting.scout.end_offsets([TopicPartition(*tp) for tp in partitions]), 5
             )
-        except (KafkaError, TimeoutError):
+            # Asked after the ends, so that they are known to be this topic's.
+            await self._describe()
+        except (KafkaError, TimeoutError, NoBroker):
             return
-        stretches = []
+        ranges = []
         for tp in partitions:
             cursor, sightings = self._setting.app.consumer.cursors[tp], self._sightings[tp]
             self._setting.vitals.lag[tp] = max(0, ends[tp] - cursor)
@@ -109,33 +112,42 @@ class Intake:
                 sightings.pop()
             if len(sightings) < _MOST_SIGHTINGS:
                 sightings.append((asked_at, ends[tp]))
-            stretches.append(_empty(tp, cursor, cursor))
+            ranges.append(_empty(tp, cursor, cursor))
             while sightings and sightings[0][1] <= cursor:
-                stretches[-1].read_until = sightings.popleft()[0]
+                ranges[-1].read_until = sightings.popleft()[0]
         if not term.over.is_set():
-            await self._tell_shards(stretches)
+            await self._tell_shards(ranges)
 
     async def _read(self, reader: EventReader, records: list[Any]) -> Mapped[Any]:
         if not self._may_block:
-            return reader.read(records, now())
+            return reader.read(records, self._setting.clock.now())
         while True:
             try:
-                return await asyncio.to_thread(reader.read, records, now())
+                mapped = await asyncio.to_thread(reader.read, records, self._setting.clock.now())
             except RegistryUnavailable as error:
                 log.warning("Waiting to read %s: %s", self.topic, error)
+                self._setting.vitals.waiting[self.topic] = f"waiting to read {self.topic}: {error}"
                 await asyncio.sleep(REGISTRY_RETRY_SECONDS)
+            else:
+                self._setting.vitals.waiting.pop(self.topic, None)
+                return mapped
 
-    async def _tell_shards(self, stretches: list[Stretch]) -> None:
+    async def _tell_shards(self, ranges: list[OffsetRange]) -> None:
         for _, _, router in self._sides:
-            parcels = router.broadcast(stretches, self._partition_count)
-            await send_all(self._setting.app.producer, self._to_shards(parcels))
+            batches = router.broadcast(ranges, self._described)
+            await send_all(self._setting.app.producer, self._to_shards(batches))
 
-    @property
-    def _partition_count(self) -> int:
-        return self._setting.app.consumer.partition_count(self.topic)
+    async def _describe(self) -> None:
+        found = (await self._setting.metadata.describe([self.topic]))[self.topic]
+        if not found.exists:
+            raise Failure(f"topic {self.topic} no longer exists, or this user may no longer see it")
+        if self._described.id and found.id and found.id != self._described.id:
+            raise Failure(f"topic {self.topic} has been made anew, and will be read from its start")
+        partitions = max(found.partitions, self._described.partitions)
+        self._described = InputTopic(self.topic, found.id or self._described.id, partitions)
 
-    def _to_shards(self, parcels: Iterator[tuple[int, bytes]]) -> Iterator[Outgoing]:
-        return (Outgoing(self._setting.topics.facts.name, shard, parcel) for shard, parcel in parcels)
+    def _to_shards(self, batches: Iterator[tuple[int, bytes]]) -> Iterator[Outgoing]:
+        return (Outgoing(self._setting.topics.facts.name, shard, batch) for shard, batch in batches)
 
     def _rejects(self, side: Side, mapped: Mapped[Any], spans: list[Span]) -> Iterator[Outgoing]:
         if not mapped.refusals:
@@ -148,27 +160,27 @@ class Intake:
             yield Outgoing(self._setting.topics.rejects.name, 0, msgspec.json.encode(reject))
 
 
-def _empty(tp: TP, start: int, end: int, *, deleted: bool = False) -> Stretch:
-    return Stretch(tp.partition, start * PLACES_PER_RECORD, end * PLACES_PER_RECORD, deleted=deleted)
+def _empty(tp: TP, start: int, end: int, *, deleted: bool = False) -> OffsetRange:
+    return OffsetRange(tp.partition, start * PLACES_PER_RECORD, end * PLACES_PER_RECORD, deleted=deleted)
 
 
 def _batches(fetches: list[Fetch]) -> Iterator[tuple[list[Span], list[Any]]]:
-    """The records of all fetches, at most _BATCH_RECORDS at a time. The list is emptied after each turn."""
+    """The records of all fetches, a bounded amount at a time. The list is emptied after each turn."""
     spans: list[Span] = []
     batch: list[Any] = []
+    size = 0
     for fetch in fetches:
-        records, start, stamps = fetch.records(), fetch.start, _stamps(fetch)
-        while start < fetch.end:
-            before = len(batch)
-            batch += islice(records, _BATCH_RECORDS - before)
-            full = len(batch) == _BATCH_RECORDS
-            end = batch[-1].offset + 1 if full else fetch.end
-            spans.append(Span(fetch.tp.partition, start, end, _offsets(batch, before), stamps))
-            start = end
-            if full:
-                yield spans, batch
-                spans = []
+        start, first, stamps = fetch.start, len(batch), _stamps(fetch)
+        for records, nbytes in fetch.unpacked():
+            batch += records
+            size += nbytes
+            if records and (len(batch) >= _BATCH_RECORDS or size >= _BATCH_BYTES):
+                end = batch[-1].offset + 1
+                yield [*spans, Span(fetch.tp.partition, start, end, _offsets(batch, first), stamps)], batch
+                spans, start, first, size = [], end, 0, 0
                 batch.clear()
+        if start < fetch.end:
+            spans.append(Span(fetch.tp.partition, start, fetch.end, _offsets(batch, first), stamps))
     if spans:
         yield spans, batch
 
@@ -176,7 +188,8 @@ def _batches(fetches: list[Fetch]) -> Iterator[tuple[list[Span], list[Any]]]:
 def _stamps(fetch: Fetch) -> list[tuple[int, int]]:
     if not fetch.batches:
         return []
-    telling = (fetch.batches[0], max(fetch.batches, key=attrgetter("max_timestamp")))
+    batches = [batch for batch, _ in fetch.batches]
+    telling = (batches[0], max(batches, key=attrgetter("max_timestamp")))
     return [(max(batch.base_offset, fetch.start), batch.max_timestamp) for batch in telling]
 
 

@@ -1,7 +1,9 @@
 """One monitor's Faust app: its agents, and their terms between rebalances."""
 
 import asyncio
+import itertools
 from collections.abc import AsyncIterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,21 +12,28 @@ from aiokafka import AIOKafkaConsumer
 from cohortwatch.errors import Failure
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch_streams.connections.registry import Registry
+from cohortwatch_streams.kafka.driver import App, AsDelivered, Delivery
+from cohortwatch_streams.kafka.metadata import NoBroker
+from cohortwatch_streams.kafka.topics import Topics, group_of, safe_replicas
 from cohortwatch_streams.serve.board import Board
 from cohortwatch_streams.serve.vitals import Vitals
-from cohortwatch_streams.worker.driver import App, AsDelivered, Delivery
 from cohortwatch_streams.worker.evaluator import Evaluator
 from cohortwatch_streams.worker.intake import Intake
 from cohortwatch_streams.worker.shards import Shards
 from cohortwatch_streams.worker.stage import Setting, Stage, Term
-from cohortwatch_streams.worker.startup import Cluster, input_topics
-from cohortwatch_streams.worker.topics import Topics, group_of
+from cohortwatch_streams.worker.startup import Cluster, Prepared, input_topics
+
+WATCH_SECONDS = 2
+_WATCHES_PER_CLOCK_CHECK = 30
+# Nothing is lost by stopping abruptly; stopping in order only hands partitions over sooner.
+_STEP_SECONDS = 5
 
 
 class Pipeline:
     def __init__(
         self,
         monitor: Monitor,
+        prepared: Prepared,
         cluster: Cluster,
         board: Board,
         vitals: Vitals,
@@ -39,7 +48,19 @@ class Pipeline:
         )
         self._scout = AIOKafkaConsumer(**cluster.client_options)
         self._vitals = vitals
-        setting = Setting(monitor, Topics.of(monitor), self._app, self._scout, vitals)
+        self._embedded = cluster.embedded
+        self._setting = setting = Setting(
+            monitor,
+            prepared.first,
+            prepared.revision,
+            Topics.of(monitor),
+            self._app,
+            self._scout,
+            cluster.metadata,
+            prepared.clock,
+            vitals,
+        )
+        self._tasks: list[asyncio.Task[None]] = []
         # The evaluator begins first, so that it hears what the shards say when they begin.
         self._stages: list[Stage] = [
             Evaluator(setting, board),
@@ -56,14 +77,19 @@ class Pipeline:
     async def run(self) -> None:
         """Returns only by raising. Whatever was not committed is read again by the next owner."""
         await self._scout.start()
-        tasks = map(asyncio.create_task, (self._run_faust(), self._serve_terms(), self._watch_membership()))
-        done, _ = await asyncio.wait([*tasks, self._failure], return_when=asyncio.FIRST_COMPLETED)
+        work = (self._run_faust(), self._serve_terms(), self._watch_membership(), self._watch_cluster())
+        self._tasks = list(map(asyncio.create_task, work))
+        done, _ = await asyncio.wait([*self._tasks, self._failure], return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()
 
     async def stop(self) -> None:
-        await self._end_term()
-        await self._app.stop()
-        await self._scout.stop()
+        for step in (self._end_term, self._app.stop, self._scout.stop):
+            # Not `wait_for`, which would wait for a step that does not let itself be cancelled.
+            self._tasks.append(asyncio.create_task(step()))
+            await asyncio.wait(self._tasks[-1:], timeout=_STEP_SECONDS)
+        for task in self._tasks:
+            task.cancel()
+            task.add_done_callback(lambda done: done.cancelled() or done.exception())
 
     def _declare_agent(self, stage: Stage) -> None:
         async def agent(deliveries: AsyncIterable[Delivery]) -> None:
@@ -87,8 +113,32 @@ class Pipeline:
 
     async def _watch_membership(self) -> None:
         while True:
-            await asyncio.sleep(2)
+            await asyncio.sleep(WATCH_SECONDS)
             await self._app.consumer.check_membership()
+
+    async def _watch_cluster(self) -> None:
+        """Asking for metadata is also what finds a broker that has left."""
+        setting, inputs = self._setting, input_topics(self._setting.monitor)
+        own = [] if self._embedded else setting.topics.all
+        needed = [*inputs, *(topic.name for topic in own if not topic.optional)]
+        for turn in itertools.count(1):
+            with suppress(NoBroker):
+                found = await setting.metadata.describe(needed)
+                if gone := [name for name in needed if not found[name].exists]:
+                    raise Failure(f"topic {gone[0]} no longer exists, or this user may no longer see it")
+                safe = safe_replicas(len(setting.metadata.brokers))
+                self._vitals.replicas_short = {
+                    name: max(safe - found[name].replicas, 0) for name in needed if name not in inputs
+                }
+            if setting.clock.checked and turn % _WATCHES_PER_CLOCK_CHECK == 0:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(setting.clock.compare(self._stamp), WATCH_SECONDS)
+            setting.clock.now()
+            await asyncio.sleep(WATCH_SECONDS)
+
+    async def _stamp(self) -> Any:
+        sent = await self._app.producer.send(self._setting.topics.clock.name, None, b"", 0, None, None)
+        return await asyncio.shield(sent)
 
     async def _serve_terms(self) -> None:
         while await self._app.recovered.wait():
@@ -101,8 +151,13 @@ class Pipeline:
                     if not term.over.is_set():
                         await stage.begin(term)
                 if not term.over.is_set():
-                    self._vitals.ready = True
-                    await asyncio.gather(term.over.wait(), *(stage.run(term) for stage in self._stages))
+                    self._vitals.became_ready()
+                    running = [asyncio.create_task(stage.run(term)) for stage in self._stages]
+                    try:
+                        await asyncio.gather(term.over.wait(), *running)
+                    finally:
+                        for task in running:
+                            task.cancel()
 
     async def _end_term(self, *sender: Any, **signal: Any) -> None:
         self._vitals.ready = False

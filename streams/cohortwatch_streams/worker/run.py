@@ -1,10 +1,10 @@
-"""A worker from start to stop: checks, the HTTP server, and a pipeline for each monitor."""
+"""A worker from start to stop: the HTTP server, and each monitor kept running apart from the others."""
 
 import asyncio
 import logging
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack, closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from aiokafka.errors import KafkaError
@@ -14,24 +14,27 @@ from cohortwatch.errors import BadInput, Failure
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch_streams.connections.kafka import client_options, probe
 from cohortwatch_streams.connections.redis import open_redis
-from cohortwatch_streams.connections.registry import open_registry
+from cohortwatch_streams.connections.registry import Registry, open_registry
+from cohortwatch_streams.kafka.metadata import Metadata
+from cohortwatch_streams.memory import keep_memory_tidy
 from cohortwatch_streams.serve.board import Board
 from cohortwatch_streams.serve.server import serve
 from cohortwatch_streams.serve.vitals import Vitals
-from cohortwatch_streams.worker.memory import keep_memory_tidy
 from cohortwatch_streams.worker.pipeline import Pipeline
 from cohortwatch_streams.worker.startup import Cluster, input_topics, prepare
 
 log = logging.getLogger(__name__)
 
-# Nothing is lost by stopping abruptly; stopping in order only hands partitions over sooner.
-STOP_SECONDS = 15
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 1, 30
+# A monitor that fails again as soon as it has started is still failing.
+STEADY_SECONDS = 10
 
 
 async def run_worker(
     monitors: Sequence[Monitor],
     broker: str,
     *,
+    unreadable: Mapping[str, str] = {},
     host: str = "127.0.0.1",
     port: int = 8470,
     redis_url: str | None = None,
@@ -41,34 +44,92 @@ async def run_worker(
     create_topics: bool = True,
     embedded: bool = False,
     session_seconds: float = Cluster.session_seconds,
+    shorten_retention: bool = False,
 ) -> None:
-    """Runs until it is cancelled, or raises."""
-    for name, times in Counter(monitor.name for monitor in monitors).items():
-        if times > 1:
-            raise BadInput(f"two monitor files have the name {name}")
-    for monitor in monitors:
-        input_topics(monitor)
-    cluster = Cluster(client_options(broker), replication, create_topics, embedded, session_seconds)
-    vitals = {monitor.name: Vitals() for monitor in monitors}
+    """Runs until it is cancelled. Raises if no monitor can be started. `unreadable` files only alert."""
+    options = client_options(broker)
+    vitals = {name: Vitals(failure=cause) for name, cause in unreadable.items()}
+    vitals |= {monitor.name: Vitals() for monitor in monitors}
+    for cause in unreadable.values():
+        log.error("Going on without a monitor: %s", cause)
     async with AsyncExitStack() as stack:
+        metadata = stack.enter_context(closing(Metadata(options)))
         redis = await stack.enter_async_context(open_redis(redis_url)) if redis_url else None
         board, registry = Board(monitors, redis), open_registry()
         server = await serve(board, vitals, host=host, port=port, open_access=open_access)
         stack.push_async_callback(server.cleanup)
+        await probe(broker)
+        cluster = Cluster(
+            options, metadata, replication, create_topics, embedded, session_seconds, shorten_retention
+        )
+        supervisor = _Supervisor(broker, f"http://{host}:{port}/", cluster, board, vitals, registry, data_dir)
+        tasks = list(map(asyncio.create_task, (keep_memory_tidy(), *map(supervisor.keep_running, monitors))))
         try:
-            await probe(broker)
-            await asyncio.gather(*(prepare(monitor, cluster) for monitor in monitors))
-            pipelines = [Pipeline(m, cluster, board, vitals[m.name], registry, data_dir) for m in monitors]
-            log.info("Watching %s; reports are at http://%s:%d/", ", ".join(vitals), host, port)
-            await _run(pipelines)
-        except (KafkaError, ProducerSendError) as error:
-            raise Failure(f"Kafka at {broker} failed: {error}") from None
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait(tasks)
 
 
-async def _run(pipelines: list[Pipeline]) -> None:
-    try:
-        await asyncio.gather(keep_memory_tidy(), *(pipeline.run() for pipeline in pipelines))
-    finally:
-        stopping = [asyncio.create_task(pipeline.stop()) for pipeline in pipelines]
-        with suppress(asyncio.CancelledError):
-            await asyncio.wait(stopping, timeout=STOP_SECONDS)
+@dataclass
+class _Supervisor:
+    broker: str
+    page: str
+    cluster: Cluster
+    board: Board
+    vitals: Mapping[str, Vitals]
+    registry: Registry | None
+    data_dir: Path | None
+
+    async def keep_running(self, monitor: Monitor) -> None:
+        vitals, pause = self.vitals[monitor.name], FIRST_RETRY_SECONDS
+        while True:
+            try:
+                await self._run(monitor, vitals)
+            except Exception as raised:
+                error = self._explained(raised)
+            before = vitals.failure
+            vitals.failed(str(error) if isinstance(error, BadInput | Failure) else repr(error))
+            self.board.withdraw(monitor.name)
+            if all(each.failure and not each.has_run for each in self.vitals.values()):
+                raise error
+            if vitals.failure != before:
+                bug = None if isinstance(error, BadInput | Failure) else error
+                log.error(
+                    "Monitor %s has stopped, and will retry: %s", monitor.name, vitals.failure, exc_info=bug
+                )
+            pause = min(2 * pause, LONGEST_RETRY_SECONDS) if before else FIRST_RETRY_SECONDS
+            await asyncio.sleep(pause)
+
+    async def _run(self, monitor: Monitor, vitals: Vitals) -> None:
+        prepared = await prepare(monitor, self.cluster, input_topics(monitor))
+        pipeline = Pipeline(monitor, prepared, self.cluster, self.board, vitals, self.registry, self.data_dir)
+        if not vitals.has_run and not vitals.failure:
+            log.info("Watching %s; reports are at %s", monitor.name, self.page)
+        recovering = asyncio.create_task(_clear_failure(monitor, vitals))
+        try:
+            await pipeline.run()
+        except Exception:
+            # Kafka refuses a record with a wild timestamp, and the clock is the cause to name.
+            prepared.clock.now()
+            raise
+        finally:
+            recovering.cancel()
+            await pipeline.stop()
+
+    def _explained(self, error: Exception) -> Exception:
+        if isinstance(error, KafkaError | ProducerSendError | TimeoutError):
+            return Failure(f"Kafka at {self.broker} failed: {str(error) or 'it did not answer'}")
+        return error
+
+
+async def _clear_failure(monitor: Monitor, vitals: Vitals) -> None:
+    while vitals.failure:
+        was_ready = vitals.ready
+        await asyncio.sleep(STEADY_SECONDS if was_ready else 1)
+        if was_ready:
+            vitals.failure = None
+            log.info("Monitor %s runs again", monitor.name)

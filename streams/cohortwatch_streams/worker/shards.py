@@ -1,14 +1,14 @@
-"""The shard agent: parcels in; a journal entry, then counts for the evaluator out."""
+"""The shard agent: batches in; a journal entry, then counts for the evaluator out."""
 
 import asyncio
 from functools import partial
 
 from cohortwatch.alerts.events import correction_event
-from cohortwatch.shards.shard import Checkpoint, Shard
-from cohortwatch_streams.worker.fetching import Fetch
-from cohortwatch_streams.worker.outlet import Outgoing, send_all
+from cohortwatch.state.shard import Checkpoint, Shard
+from cohortwatch_streams.kafka.fetching import Fetch
+from cohortwatch_streams.kafka.outlet import Outgoing, send_all
+from cohortwatch_streams.kafka.tables import JournalTable
 from cohortwatch_streams.worker.stage import TICK_SECONDS, Setting, Term
-from cohortwatch_streams.worker.tables import JournalTable
 
 
 class Shards:
@@ -21,7 +21,8 @@ class Shards:
 
     async def begin(self, term: Term) -> None:
         for tp in term.partitions(self.topic):
-            shard = await self._table.open(tp.partition, partial(Shard, self._setting.monitor, tp.partition))
+            recover = partial(Shard, self._setting.monitor, self._setting.first, tp.partition)
+            shard = await self._table.open(tp.partition, recover)
             if shard is None or term.over.is_set():
                 term.over.set()
                 return
@@ -45,13 +46,11 @@ class Shards:
                     if shard.dirty and not term.over.is_set()
                 ]
                 await asyncio.gather(*writes)
-            vitals.open_cases = {number: shard.book.open_cases for number, shard in shards.items()}
-            vitals.state_bytes = {number: shard.book.nbytes for number, shard in shards.items()}
+            vitals.open_cases = {number: shard.state.open_cases for number, shard in shards.items()}
+            vitals.state_bytes = {number: shard.state.nbytes for number, shard in shards.items()}
             going_on = await term.lasts(TICK_SECONDS)
 
     async def _store(self, number: int, checkpoint: Checkpoint) -> None:
-        """The order of commits. A crash before the journal repeats corrections; one after it breaks the chain
-        of updates, which makes the evaluator ask for everything."""
         monitor, topics, producer = self._setting.monitor, self._setting.topics, self._setting.app.producer
         events = (
             (correction_event(monitor.name, each), each.case.encode()) for each in checkpoint.corrections

@@ -9,10 +9,13 @@ from aiokafka import AIOKafkaConsumer
 from faust.types import TP
 
 from cohortwatch.monitor.spec import Monitor
+from cohortwatch.schema.revisions import Revision
+from cohortwatch_streams.kafka.clock import Clock
+from cohortwatch_streams.kafka.driver import App
+from cohortwatch_streams.kafka.fetching import Fetch
+from cohortwatch_streams.kafka.metadata import Metadata
+from cohortwatch_streams.kafka.topics import Topics
 from cohortwatch_streams.serve.vitals import Vitals
-from cohortwatch_streams.worker.driver import App
-from cohortwatch_streams.worker.fetching import Fetch
-from cohortwatch_streams.worker.topics import Topics
 
 TICK_SECONDS = 1.0
 
@@ -20,9 +23,13 @@ TICK_SECONDS = 1.0
 @dataclass(frozen=True)
 class Setting:
     monitor: Monitor
+    first: Revision
+    revision: Revision
     topics: Topics
     app: App
     scout: AIOKafkaConsumer  # asks for end offsets without queueing behind a fetch
+    metadata: Metadata
+    clock: Clock
     vitals: Vitals
 
 

@@ -6,7 +6,7 @@ import pytest
 from msgspec import Struct
 
 from cohortwatch.alerts.transitions import Alerts
-from tests.operators.shards.topology import surviving
+from tests.operators.state.topology import surviving
 
 
 class Finding(Struct):

@@ -85,7 +85,8 @@ def test_only_the_evaluators_owner_exports_the_model_and_promtool_agrees():
     labels = msgspec.structs.replace(with_default.labels, default="0")
     with serving(monitor(), msgspec.structs.replace(with_default, labels=labels)) as site:
         site.board.redis_up = True
-        site.vitals["claims"] = Vitals(True, {("claims.labels", 0): 7}, {0: 12}, {0: 4096}, 0.02)
+        site.vitals["claims"] = Vitals(True, {("claims.labels", 0): 7}, {0: 12}, {0: 4096}, 0.02, {"t": 2})
+        site.vitals["fraud"].failure = 'topic "x" does not exist'
         odd = {"region": '<b>"\\\n</b>'}
         for name in "claims", "fraud":
             full = report(

@@ -1,0 +1,63 @@
+"""Open facts in memory, as a few runs sorted by key. There is no index, so a fact costs only its columns."""
+
+from typing import Generic
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cohortwatch.cases.order import distinct, ranges
+from cohortwatch.mapping.facts import F, Rows
+
+# Each run is at least this many times the next. More means fewer runs to search, and more copying.
+_RATIO = 4
+
+
+class SortedRuns(Generic[F]):
+    def __init__(self, empty: F) -> None:
+        self._empty = empty
+        self.runs: list[F] = []
+
+    def put(self, facts: F) -> None:
+        """Take facts that are in order and not held yet."""
+        merged = [facts]
+        while self.runs and len(self.runs[-1]) < _RATIO * sum(map(len, merged)):
+            merged.append(self.runs.pop())
+        if len(facts):
+            self.runs.append(_merge(merged))
+
+    def of(self, keys: NDArray[np.uint64]) -> F:
+        """The facts with these distinct, ascending keys, in order."""
+        return self._in_order([run[_rows_of(run.key, keys)] for run in self.runs])
+
+    def take_all(self) -> F:
+        runs, self.runs = self.runs, []
+        return self._in_order(runs)
+
+    def all(self) -> F:
+        """In no order."""
+        return self._empty.concatenate([self._empty, *self.runs])
+
+    def _in_order(self, runs: list[F]) -> F:
+        # Runs are merged by key alone, so the facts of one key may be out of order even within a run.
+        return distinct(self._empty.concatenate([self._empty, *runs]), presorted=True)[0]
+
+
+def _rows_of(ordered: NDArray[np.uint64], keys: NDArray[np.uint64]) -> Rows:
+    starts = np.searchsorted(ordered, keys)
+    hits = np.flatnonzero(ordered.take(starts, mode="clip") == keys)
+    starts, keys = starts[hits], keys[hits]
+    # Most ids have one fact in a run, which a look at the next row shows without a second search.
+    several = np.flatnonzero(ordered.take(starts + 1, mode="clip") == keys)
+    if not len(several):
+        return starts
+    lengths = np.ones(len(starts), np.intp)
+    lengths[several] = np.searchsorted(ordered, keys[several], side="right") - starts[several]
+    return ranges(starts, lengths)
+
+
+def _merge(runs: list[F]) -> F:
+    if len(runs) == 1:
+        return runs[0]
+    order = np.argsort(np.concatenate([run.key for run in runs]), kind="stable")
+    columns = zip(*(run.columns for run in runs), strict=True)
+    return type(runs[0])(*(np.concatenate(column).take(order) for column in columns))

@@ -1,0 +1,117 @@
+"""Everything that is counted about cases.
+
+An aggregate is one declaration: its key columns, and what each case adds under which keys. It is then kept by
+version, bucket and cohort; corrected, rolled up, stored and summed over shards; and given to the statistics
+in the `Ledger`. A live monitor that gains one counts it from its open cases on, and says since when.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cohortwatch.counts.ledger import DISPUTED, GRID, SILENT, UNIT, Ints
+from cohortwatch.mapping.facts import Predictions, Rows
+from cohortwatch.monitor.measures import Floats
+from cohortwatch.monitor.spec import Monitor
+
+
+@dataclass(frozen=True)
+class Cases:
+    """What the join makes of facts."""
+
+    predictions: Predictions  # one a case
+    label: Ints  # the class, SILENT or DISPUTED
+    value: NDArray[np.floating]  # the label's value, where there is one
+
+    def __getitem__(self, rows: Rows) -> "Cases":
+        return Cases(self.predictions[rows], self.label[rows], self.value[rows])
+
+
+class Term(NamedTuple):
+    """For each case: its value in every key column, and the whole number that it adds; by default 1."""
+
+    keys: list[NDArray[Any]]
+    amounts: Ints | None = None
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    keys: Callable[[Monitor], dict[str, range]]
+    # Takes the monitor, the variant, a version's cases and, if `paired`, the other version's predictions.
+    terms: Callable[..., Iterable[Term]]
+    paired: bool = False  # it is kept for two versions, over the ids that both scored
+    variants: Callable[[Monitor], Iterable[str]] = lambda monitor: [""]  # a table each; none turns it off
+    needs_score: bool = False
+
+
+def _classes(monitor: Monitor) -> range:
+    return range(monitor.class_count)
+
+
+def _labels(monitor: Monitor) -> range:
+    return range(DISPUTED, monitor.class_count)
+
+
+def _scaled(monitor: Monitor, measure: str, cases: Cases, scored: Predictions) -> Floats:
+    label = np.where(cases.label >= 0, cases.value.astype(np.float64), monitor.default_label or 0)
+    return monitor.measures[measure].scaled(scored.score.astype(np.float64), label)
+
+
+def _on_the_grid(monitor: Monitor, cases: Cases, values: Floats) -> Iterator[Term]:
+    """Each value splits its weight between the two nearest points, which keeps the mean."""
+    defaulted = (cases.label == SILENT) & (monitor.default_label is not None)
+    has_value = (cases.label >= 0) | defaulted
+    point, above = np.divmod(np.rint(values * (GRID * UNIT)).astype(np.int64), UNIT)
+    yield Term([defaulted, point], (UNIT - above) * has_value)
+    yield Term([defaulted, np.minimum(point + 1, GRID)], above * has_value)
+
+
+def _values(monitor: Monitor, measure: str, cases: Cases) -> Iterator[Term]:
+    return _on_the_grid(monitor, cases, _scaled(monitor, measure, cases, cases.predictions))
+
+
+def _differences(monitor: Monitor, measure: str, cases: Cases, other: Predictions) -> Iterator[Term]:
+    own, theirs = (_scaled(monitor, measure, cases, scored) for scored in (cases.predictions, other))
+    return _on_the_grid(monitor, cases, (1 + theirs - own) / 2)
+
+
+_GRID_KEYS = {"defaulted": range(2), "point": range(GRID + 1)}
+
+# The names are stored. To change what an aggregate means, give it a new one.
+AGGREGATES = {
+    "cases": Aggregate(
+        keys=lambda monitor: {"predicted": _classes(monitor), "label": _labels(monitor)},
+        terms=lambda monitor, _, cases: [Term([cases.predictions.predicted, cases.label])],
+    ),
+    "pairs": Aggregate(
+        keys=lambda m: {"predicted": _classes(m), "other_predicted": _classes(m), "label": _labels(m)},
+        terms=lambda m, _, cases, other: [Term([cases.predictions.predicted, other.predicted, cases.label])],
+        paired=True,
+    ),
+    "values": Aggregate(
+        keys=lambda monitor: _GRID_KEYS,
+        terms=_values,
+        variants=lambda monitor: monitor.measures,
+        needs_score=True,
+    ),
+    "differences": Aggregate(
+        keys=lambda monitor: _GRID_KEYS,
+        terms=_differences,
+        paired=True,
+        variants=lambda monitor: monitor.measures,
+        needs_score=True,
+    ),
+}
+
+
+def counted(monitor: Monitor, *, scored: bool = True) -> list[tuple[str, str]]:
+    """Each aggregate and variant that the monitor keeps, of predictions with or without a score."""
+    return [
+        (name, variant)
+        for name, aggregate in AGGREGATES.items()
+        if scored or not aggregate.needs_score
+        for variant in aggregate.variants(monitor)
+    ]

@@ -1,0 +1,1 @@
+"""From facts to the shard that owns their id."""

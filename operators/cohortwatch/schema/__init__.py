@@ -1,0 +1,1 @@
+"""What stored records mean: their framing, their cohorts, and the revisions of the monitor file."""

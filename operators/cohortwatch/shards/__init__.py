@@ -1,1 +1,0 @@
-"""Counting a stream in pieces, exactly: what shards receive, store and report."""

@@ -1,0 +1,1 @@
+"""A shard: its facts and counts, kept whole in a log. And the sum of all shards."""

@@ -1,0 +1,1 @@
+"""History from files into a live monitor."""

@@ -1,0 +1,158 @@
+"""Whole fetches from aiokafka, starting exactly where the caller says.
+
+The public API builds a dataclass for each record, which costs as much as all the rest of intake.
+"""
+
+import asyncio
+import struct
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple
+
+import aiokafka.conn
+import aiokafka.consumer.fetcher
+import google_crc32c
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.consumer.fetcher import FetchResult
+from aiokafka.errors import KafkaError, OffsetOutOfRangeError
+from aiokafka.record.default_records import DefaultRecordBatch
+from aiokafka.record.memory_records import MemoryRecords
+from faust.types import TP
+
+from cohortwatch.errors import Failure
+
+# The start of a record batch: its first offset, its length from there on, an epoch, its format and checksum.
+_HEADER = struct.Struct(">qiibI")
+_FORMAT = 2
+
+
+class Fetch(NamedTuple):
+    """All that is committed in a partition from offset `start` to before `end`. It can be read once."""
+
+    tp: TP
+    start: int
+    end: int
+    batches: list[tuple[DefaultRecordBatch, int]]  # with their sizes as stored
+    deleted: bool = False  # Kafka no longer has it
+
+    def records(self) -> Iterator[Any]:
+        return chain.from_iterable(records for records, _ in self.unpacked())
+
+    def unpacked(self) -> Iterator[tuple[list[Any], int]]:
+        """The records of each batch, and their bytes. A batch is let go before the next is unpacked."""
+        self.batches.reverse()
+        while self.batches:
+            batch, size = self.batches.pop()
+            records = list(batch)
+            if batch.base_offset < self.start:
+                records = [record for record in records if record.offset >= self.start]
+            yield records, _unpacked_size(records) if batch.compression_type else size
+
+
+def _unpacked_size(records: list[Any]) -> int:
+    parts = [map(attrgetter(name), records) for name in ("key", "value")]
+    parts.append(map(itemgetter(1), chain.from_iterable(map(attrgetter("headers"), records))))
+    return sum(map(len, filter(None, chain(*parts))))
+
+
+class _Response:
+    """aiokafka's `MemoryRecords`, which hides its bytes, and a way to check them ten times faster."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data, stock = memoryview(data), MemoryRecords(data)
+        self.has_next, self.next_batch, self.size_in_bytes = (
+            stock.has_next,
+            stock.next_batch,
+            stock.size_in_bytes,
+        )
+
+    def batches(self, topic: str) -> Iterator[tuple[DefaultRecordBatch, int]]:
+        data, at = self._data, 0
+        while at + _HEADER.size <= len(data):
+            _, length, _, form, checksum = _HEADER.unpack_from(data, at)
+            end = at + 12 + length
+            if end > len(data):  # the broker cuts the last batch where the fetch is full
+                return
+            if form != _FORMAT:
+                raise Failure(
+                    f"{topic} holds records in a format from before Kafka 0.11, which is not supported"
+                )
+            if google_crc32c.value(data[at + _HEADER.size : end]) != checksum:
+                raise Failure(f"a batch of {topic} fails its checksum")
+            yield DefaultRecordBatch(data[at:end]), end - at
+            at = end
+
+
+aiokafka.consumer.fetcher.MemoryRecords = _Response
+# At its default of 64 KiB, a connection pauses and resumes its socket at every read of a large response.
+aiokafka.conn.READER_LIMIT = 32 << 20
+
+
+async def fetch(consumer: AIOKafkaConsumer, cursors: Mapping[TP, int], timeout: float) -> list[Fetch]:
+    """What lies at each cursor. A fetch whose cursor the caller does not move on is simply made again."""
+    fetcher, subscriptions = consumer._fetcher, consumer._subscription
+    with subscriptions.fetch_context():
+        assignment = subscriptions.subscription and subscriptions.subscription.assignment
+        if subscriptions.reassignment_in_progress or not assignment:
+            await asyncio.sleep(timeout / 10)
+            return []
+        wanted = {tp: cursors[tp] for tp in assignment.tps if tp in cursors}
+        for tp in assignment.tps:
+            state = assignment.state_value(tp)
+            if tp not in wanted:
+                state.pause()
+                continue
+            if not state.has_valid_position or state.position != wanted[tp]:
+                fetcher.seek_to(tp, wanted[tp])
+            state.resume()
+        if not wanted.keys() & fetcher._records.keys():
+            waiter = fetcher._create_fetch_waiter()
+            await asyncio.wait([waiter], timeout=timeout)
+            waiter.cancel()
+        if not assignment.active:
+            return []
+        fetches, out_of_range = [], []
+        for tp, cursor in wanted.items():
+            result = fetcher._records.get(tp)
+            if result is None:
+                continue
+            if not isinstance(result, FetchResult):
+                fetcher.seek_to(tp, cursor)
+                if not isinstance(result._error, OffsetOutOfRangeError):
+                    raise Failure(f"cannot read {tp.topic}: {result._error}")
+                out_of_range.append(tp)
+                continue
+            if result._partition_records.next_fetch_offset == cursor:
+                batches, end = _committed(result._partition_records)
+                fetches.append(Fetch(TP(*tp), cursor, end, batches))
+                cursor = end
+            fetcher.seek_to(tp, cursor)
+    return fetches + [gap for tp in out_of_range if (gap := await _deleted(consumer, tp, wanted[tp]))]
+
+
+def _committed(response: Any) -> tuple[list[tuple[DefaultRecordBatch, int]], int]:
+    """The batches of a response without those of aborted transactions, and the offset after it."""
+    response._records_iterator = None  # a reference cycle, which would keep the whole response alive
+    batches, end = [], response.next_fetch_offset
+    for batch, size in response._records.batches(response._tp.topic):
+        if batch.next_offset <= end:
+            continue
+        end = batch.next_offset
+        if batch.is_transactional:
+            response._consume_aborted_up_to(batch.base_offset)
+            if batch.is_control_batch:
+                response._aborted_producers.discard(batch.producer_id)
+            if batch.is_control_batch or batch.producer_id in response._aborted_producers:
+                continue
+        batches.append((batch, size))
+    return batches, end
+
+
+async def _deleted(consumer: AIOKafkaConsumer, tp: TopicPartition, cursor: int) -> Fetch | None:
+    """The way to the first record there is. It leads back if the partition was recreated or truncated."""
+    try:
+        first, end = (await consumer.beginning_offsets([tp]))[tp], (await consumer.end_offsets([tp]))[tp]
+    except KafkaError:
+        return None
+    return None if first <= cursor <= end else Fetch(TP(*tp), cursor, first, [], deleted=True)
