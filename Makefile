@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test services chaos bench lint constraints
+.PHONY: demo test test-platforms services chaos bench lint constraints
 
 demo: .venv/.product
 	$(BIN)/cohortwatch demo $(ARGS)
@@ -11,6 +11,13 @@ demo: .venv/.product
 test: .venv/.tests
 	$(BIN)/python -m tests.services --install-tools
 	$(BIN)/python -m pytest $(ARGS)
+
+# A Kubernetes API server, Apicurio, and the alerting tests again on Prometheus 3.
+test-platforms: .venv/.tests
+	$(BIN)/python -m tests.services --install-tools
+	COHORTWATCH_PROMETHEUS=3 $(BIN)/python -m pytest $(ARGS) tests/platforms \
+		tests/deploy/test_rules.py tests/deploy/test_routes.py tests/deploy/test_dashboards.py \
+		tests/integration/test_on_call.py
 
 services: .venv/.tests
 	$(BIN)/python -m tests.services

@@ -1,7 +1,8 @@
 # Flagger: the canary waits until the verdict is promote, and is rolled back once it is reject.
-# Set `challenger` with each release: a verdict on another version then cannot promote this one.
-# Flagger's webhooks take no headers, so the password in the URL is COHORTWATCH_GATE_TOKEN, which opens these
-# two answers and nothing else.
+# Set `challenger` with each release: a verdict on another version then cannot promote this one. It is part
+# of a URL, so write 1.2.0+b7 as 1.2.0%2Bb7.
+# Flagger's webhooks take no headers, so the password in the URL is COHORTWATCH_GATE_TOKEN, which opens the
+# verdict and nothing else.
 apiVersion: flagger.app/v1beta1
 kind: Canary
 metadata:

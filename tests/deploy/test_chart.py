@@ -91,3 +91,8 @@ def test_the_chart_ships_the_generated_rules_and_dashboards(runbook):
 def test_bad_values_are_refused(change, cause):
     with pytest.raises(AssertionError, match=cause):
         render_chart(LEAST | change)
+
+
+def test_other_arguments_reach_the_worker():
+    deployment = render_chart(LEAST | {"extraArgs": ["--shorten-retention"]})["Deployment", "cohortwatch"]
+    assert deployment["spec"]["template"]["spec"]["containers"][0]["args"][-1] == "--shorten-retention"

@@ -1,49 +1,81 @@
-"""The requests that the Argo Rollouts and Flagger examples describe, sent to a real server."""
-
-import json
-from base64 import b64encode
-from urllib.parse import urlsplit
+"""The requests that the Argo Rollouts and Flagger files describe, sent to a real server."""
 
 import pytest
 
+from tests.deploy.rollouts import AnalysisRun, canary_step, post
 from tests.deploy.tools import load
+from tests.services import free_port
 from tests.streams.serve.samples import comparison, monitor, report, serving
 
-
-@pytest.fixture(params=["promote", "hold", "reject"])
-def verdict(request):
-    return request.param
+A_YEAR = 365 * 86_400 // 10  # in Argo's retries
+VERDICT = "/api/v1/monitors/claims-triage/gate/verdict"
 
 
 @pytest.fixture
-def site(monkeypatch, verdict):
+def site(monkeypatch):
     monkeypatch.setenv("COHORTWATCH_TOKEN", "secret")
     monkeypatch.setenv("COHORTWATCH_GATE_TOKEN", "GATE_TOKEN")
     with serving(monitor("claims-triage")) as running:
-        running.publish(
-            report("claims-triage", comparisons=[comparison("promote", "v0"), comparison(verdict)])
-        )
         yield running
 
 
-def test_argo(site, verdict):
-    text = json.dumps(load("rollouts/argo.yaml"))
-    for name, value in {"monitor": "claims-triage", "challenger": "v2", "token": "secret"}.items():
-        text = text.replace(f"{{{{args.{name}}}}}", value)
-    (metric,) = json.loads(text)["spec"]["metrics"]
-    web = metric["provider"]["web"]
-    url = urlsplit(web["url"])
-    answer = site.get(f"{url.path}?{url.query}", **{h["key"]: h["value"] for h in web["headers"]})
-    result = json.loads(answer.text)[web["jsonPath"].strip("{$.}")]
-    met = [name for name in ("success", "failure") if metric[f"{name}Condition"] == f'result == "{result}"']
-    assert (answer.status, met) == (200, {"promote": ["success"], "hold": [], "reject": ["failure"]}[verdict])
+def say(site, verdict, challenger="v2"):
+    site.publish(
+        report("claims-triage", comparisons=[comparison("promote", "v0"), comparison(verdict, challenger)])
+    )
 
 
-def test_flagger(site, verdict):
-    passed = []
-    for hook in load("rollouts/flagger.yaml")["spec"]["analysis"]["webhooks"]:
-        url = urlsplit(hook["url"])
-        basic = "Basic " + b64encode(f"{url.username}:{url.password}".encode()).decode()
-        if site.get(f"{url.path}?{url.query}", method="POST", Authorization=basic).status == 200:
-            passed.append(hook["type"])
-    assert passed == {"promote": ["confirm-promotion"], "hold": [], "reject": ["rollback"]}[verdict]
+def analysis(challenger="v2", token="GATE_TOKEN"):
+    return AnalysisRun(
+        load("rollouts/argo.yaml"), monitor="claims-triage", challenger=challenger, token=token
+    )
+
+
+@pytest.mark.parametrize(("verdict", "phase"), [("promote", "Successful"), ("reject", "Failed")])
+def test_argo_asks_through_holds_and_outages_until_there_is_a_verdict(site, verdict, phase):
+    run = analysis()
+    say(site, "hold")
+    assert run.measure(site.port, times=A_YEAR) == "Running"
+    assert run.measure(free_port(), times=A_YEAR) == "Running"
+    say(site, verdict)
+    assert run.measure(site.port) == phase
+
+
+@pytest.mark.parametrize("challenger", ["1.2.0+b7", "a b&c=d#e%41", 'say "é"'])
+def test_argo_takes_any_version_and_a_token_that_ends_in_a_newline(site, challenger):
+    say(site, "promote", challenger)
+    assert analysis(challenger, "GATE_TOKEN\n").measure(site.port) == "Successful"
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ({"challenger": "v2"}, 401),
+        ({"challenger": "v2", "token": " "}, 401),
+        ({"challenger": "v2", "token": "wrong"}, 401),
+        ({"token": "secret"}, 400),
+        ({"challenger": "v2", "metrik": "accuracy", "token": "secret"}, 400),
+        ({"challenger": "v2", "token": "secret"}, 200),
+    ],
+)
+def test_a_verdict_needs_a_token_and_a_challenger(site, body, status):
+    assert post(site.port, VERDICT, body)[0] == status
+
+
+@pytest.mark.parametrize("path", ["", "/claims-triage/report", "/claims-triage/gate"])
+def test_a_parameter_that_the_api_does_not_know_is_refused(site, path):
+    say(site, "hold")
+    statuses = [
+        site.get(f"/api/v1/monitors{path}{query}", Authorization="Bearer secret").status
+        for query in ("", "?as_of=2026-01-01")
+    ]
+    assert statuses == [200, 400]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "step"), [("promote", "promoted"), ("hold", "waiting"), ("reject", "rolled back")]
+)
+def test_flagger(site, verdict, step):
+    say(site, verdict)
+    assert canary_step(load("rollouts/flagger.yaml"), site.port) == step
+    assert canary_step(load("rollouts/flagger.yaml"), free_port()) == "waiting"

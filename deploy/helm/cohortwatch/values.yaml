@@ -9,7 +9,7 @@ monitors: {}
 
 kafka:
   broker: "" # required: HOST:PORT
-  replication: null # of the topics that workers create; the broker's default if null
+  replication: null # of the topics that workers create; up to 3 if null
   existingTopics: false # true: check the topics that you made, and create none
 
 redis:
@@ -18,13 +18,14 @@ redis:
 auth:
   enabled: true # false lets anyone who reaches the pods read reports and metrics
   existingSecret: cohortwatch-token # a Secret that you create, with the key `token`
-  gateToken: false # true: its key `gate-token` opens the gate's yes or no, for Flagger
+  gateToken: false # true: its key `gate-token` opens the verdict alone, for Argo Rollouts and Flagger
 
 replicas: 2
 
 # Settings and credentials for Kafka, Redis and Schema Registry: see docs/security.md.
 env: []
 envFrom: []
+extraArgs: [] # of `cohortwatch worker`, such as --shorten-retention
 secretFiles: [] # names of Secrets, each mounted at /run/secrets/NAME
 
 resources:
@@ -34,7 +35,8 @@ resources:
 service:
   port: 8470
 
-# These two need the Prometheus Operator.
+# These two need the Prometheus Operator. A stock kube-prometheus-stack loads only those whose `labels` hold
+# `release: NAME`, with the name of its own Helm release.
 serviceMonitor:
   enabled: false
   interval: 30s

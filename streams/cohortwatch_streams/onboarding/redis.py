@@ -8,7 +8,7 @@ from redis.exceptions import AuthenticationError, ReadOnlyError, RedisError, Res
 
 from cohortwatch_streams.connections.redis import PREFIX, open_redis
 from cohortwatch_streams.onboarding.remarks import Remarks
-from cohortwatch_streams.serve.board import _STORE_IF_NEWER, KEY
+from cohortwatch_streams.serve.board import KEY, STORE_IF_NEWER
 
 _TRIAL_SECONDS = 5
 
@@ -41,7 +41,7 @@ async def _share_a_trial(url: str, monitor: str) -> bool:
             if (await client.info("cluster")).get("cluster_enabled"):
                 return False
         key = KEY.format(monitor=f"{monitor}:check")
-        await client.eval(_STORE_IF_NEWER, 1, key, b"0", b"{}", _TRIAL_SECONDS)
+        await client.eval(STORE_IF_NEWER, 1, key, b"0", b"{}", _TRIAL_SECONDS)
         await client.hget(key, "stamp")
         await client.hmget(key, "stamp", "report")
     return True

@@ -24,7 +24,7 @@ class Access:
     gate_token: str | None = field(default=None, repr=False)
     open_to_all: bool = False
 
-    def check(self, request: web.Request, *, gate: bool = False) -> None:
+    def check(self, request: web.Request, *, gate: bool = False, token_in_body: str | None = None) -> None:
         if self.open_to_all:
             return
         if not self.token:
@@ -32,7 +32,7 @@ class Access:
             if not _is_loopback(request.url.host or ""):
                 raise web.HTTPForbidden(text=f"Ask for localhost, or start the worker with {TOKEN}.\n")
             return
-        offered = _offered_token(request)
+        offered = token_in_body.strip().encode() if token_in_body else _offered_token(request)
         accepted = [self.token, self.gate_token] if gate else [self.token]
         if not any(token and hmac.compare_digest(offered, token.encode()) for token in accepted):
             raise web.HTTPUnauthorized(

@@ -35,7 +35,7 @@ TRANSFER_SECONDS = 5
 ENCODING_SHARE = 0.02
 LONGEST_REST_SECONDS = 15
 
-_STORE_IF_NEWER = """
+STORE_IF_NEWER = """
 local held = redis.call('HGET', KEYS[1], 'stamp')
 if held and held >= ARGV[1] then return 0 end
 redis.call('HSET', KEYS[1], 'stamp', ARGV[1], 'report', ARGV[2])
@@ -143,7 +143,7 @@ class Board:
             body, cost = await asyncio.to_thread(costed, posting.encoded)
             try:
                 async with asyncio.timeout(TRANSFER_SECONDS):
-                    await self._redis.eval(_STORE_IF_NEWER, 1, key, posting.stamp, body, KEY_SECONDS)
+                    await self._redis.eval(STORE_IF_NEWER, 1, key, posting.stamp, body, KEY_SECONDS)
             except (RedisError, OSError) as error:
                 self._note_redis(error)
             else:

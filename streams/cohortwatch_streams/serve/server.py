@@ -17,6 +17,7 @@ from cohortwatch_streams.serve.board import Board
 from cohortwatch_streams.serve.exposition import CONTENT_TYPE
 from cohortwatch_streams.serve.gate import SELECTORS, Decision, decide
 from cohortwatch_streams.serve.metrics import model_metrics, worker_metrics
+from cohortwatch_streams.serve.questions import parameters, question_in
 from cohortwatch_streams.serve.renderings import Renderings
 from cohortwatch_streams.serve.transfers import Transfers
 from cohortwatch_streams.serve.vitals import Vitals
@@ -52,7 +53,7 @@ def _application(board: Board, vitals: Mapping[str, Vitals], access: Access) -> 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         route = request.match_info.route.name
-        if route not in _PUBLIC:
+        if route not in _PUBLIC and route != "answer":  # which has its token in its body
             access.check(request, gate=route == "verdict")
         return await transfers.send(request, await handler(request))
 
@@ -60,7 +61,7 @@ def _application(board: Board, vitals: Mapping[str, Vitals], access: Access) -> 
         response.headers.update(_HEADERS)
         response.headers.setdefault(hdrs.CACHE_CONTROL, "no-store")
 
-    site, transfers = _Site(board, vitals), Transfers()
+    site, transfers = _Site(board, vitals, access), Transfers()
     app = web.Application(middlewares=[guard])
     app.on_response_prepare.append(add_headers)
     app.on_cleanup.append(lambda _: board.close())
@@ -76,6 +77,7 @@ def _application(board: Board, vitals: Mapping[str, Vitals], access: Access) -> 
             web.get("/api/v1/monitors", site.monitors),
             web.get("/api/v1/monitors/{name}/report", site.report),
             web.get("/api/v1/monitors/{name}/gate", site.gate),
+            web.post("/api/v1/monitors/{name}/gate/verdict", site.answer, name="answer"),
             web.get(verdict, site.verdict, name="verdict"),
             web.post(verdict, site.verdict, name="verdict"),
         ]
@@ -84,8 +86,8 @@ def _application(board: Board, vitals: Mapping[str, Vitals], access: Access) -> 
 
 
 class _Site:
-    def __init__(self, board: Board, vitals: Mapping[str, Vitals]) -> None:
-        self._board = board
+    def __init__(self, board: Board, vitals: Mapping[str, Vitals], access: Access) -> None:
+        self._board, self._access = board, access
         self._vitals = vitals
         self._renderings = Renderings()
 
@@ -123,10 +125,12 @@ class _Site:
     async def runbook(self, _: web.Request) -> web.Response:
         return _html(await self._renderings.get("runbook", None, pages.runbook))
 
-    async def monitors(self, _: web.Request) -> web.Response:
+    async def monitors(self, request: web.Request) -> web.Response:
+        parameters(request)
         return _json({"monitors": list(self._board.monitors)})
 
     async def report(self, request: web.Request) -> web.Response:
+        parameters(request)
         posting = await self._board.latest(self._known(request.match_info["name"]))
         if posting is None:
             cause = self._vitals[request.match_info["name"]].cause
@@ -138,11 +142,17 @@ class _Site:
 
     async def gate(self, request: web.Request) -> web.Response:
         """200 for every verdict: Argo Rollouts counts any other status as an error, and reads the body."""
-        return _json(await self._decide(request))
+        return _json(await self._decide(request, parameters(request, SELECTORS)))
+
+    async def answer(self, request: web.Request) -> web.Response:
+        """The verdict alone, for Argo Rollouts."""
+        question = await question_in(request)
+        self._access.check(request, gate=True, token_in_body=question.token)
+        return _json({"verdict": (await self._decide(request, question.selectors)).verdict})
 
     async def verdict(self, request: web.Request) -> web.Response:
         """200 only for the verdict in the path: Flagger reads nothing but the status."""
-        verdict = (await self._decide(request)).verdict
+        verdict = (await self._decide(request, parameters(request, SELECTORS))).verdict
         return _json({"verdict": verdict}, status=200 if verdict == request.match_info["verdict"] else 412)
 
     async def _page(self, name: str) -> web.Response:
@@ -150,12 +160,9 @@ class _Site:
         report = posting.report if posting else None
         return _html(await self._renderings.get(f"page/{name}", posting, lambda: pages.status(name, report)))
 
-    async def _decide(self, request: web.Request) -> Decision:
-        # A misspelt selector must not let the verdict on some other challenger through.
-        if not set(request.query) <= set(SELECTORS) or len(set(request.query)) < len(request.query):
-            raise web.HTTPBadRequest(text=f"The gate takes each of these once: {', '.join(SELECTORS)}.\n")
+    async def _decide(self, request: web.Request, selectors: dict[str, str]) -> Decision:
         report = await self._board.report(self._known(request.match_info["name"]))
-        return decide(report, datetime.now(UTC), **request.query)
+        return decide(report, datetime.now(UTC), **selectors)
 
     def _known(self, name: str) -> str:
         if name not in self._board.monitors:

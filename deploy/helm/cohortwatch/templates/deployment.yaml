@@ -73,6 +73,9 @@ spec:
             {{- if not .Values.auth.enabled }}
             - --no-auth
             {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
           env:
             {{- if .Values.auth.enabled }}
             - {name: COHORTWATCH_TOKEN_FILE, value: /run/cohortwatch/token}
