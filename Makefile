@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test test-platforms services chaos bench lint constraints
+.PHONY: demo test test-platforms test-faults services chaos bench lint constraints
 
 demo: .venv/.product
 	$(BIN)/cohortwatch demo $(ARGS)
@@ -18,6 +18,10 @@ test-platforms: .venv/.tests
 	COHORTWATCH_PROMETHEUS=3 $(BIN)/python -m pytest $(ARGS) tests/platforms \
 		tests/deploy/test_rules.py tests/deploy/test_routes.py tests/deploy/test_dashboards.py \
 		tests/integration/test_on_call.py
+
+# Three brokers through faults, an upgrade from the first release, large backlogs and broken monitors.
+test-faults: .venv/.tests
+	$(BIN)/python -m pytest $(ARGS) tests/faults
 
 services: .venv/.tests
 	$(BIN)/python -m tests.services

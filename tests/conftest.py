@@ -9,7 +9,7 @@ from tests.services import Alertmanager, Kafka, Prometheus, Redis, install
 from tests.services.registry import SchemaRegistry
 
 os.environ["PATH"] += os.pathsep + install.TOOL_PATH
-collect_ignore = ["platforms"]  # `make test-platforms` names it
+collect_ignore = ["platforms", "faults"]  # each has a make target of its own
 
 
 @pytest.fixture(scope="session")

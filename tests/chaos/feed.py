@@ -12,7 +12,7 @@ from tests.oracle import Label, Prediction
 
 REGIONS = ["north", "south", "elsewhere", None]
 AGES = {0: 30, 1: 60, 3: None}
-CASES_PER_TRANSACTION = 150
+CASES_PER_TRANSACTION = 60
 # The north misses most of its positives in every other period of this length.
 INCIDENT_SECONDS = 20
 
@@ -22,7 +22,9 @@ class Feed(threading.Thread):
         super().__init__(daemon=True)
         self.topics = topics
         self.predictions, self.labels, self.malformed, self.aborted = [], [], 0, 0
-        self.to_abort = 0
+        self.to_abort = self.to_resend = 0
+        self.silent_until = [0.0, 0.0]  # the producer of predictions, or of labels, is out until then
+        self._backlog = [[], []]
         self.stopping = threading.Event()
         self._random, self._began, self._cases, self._due = Random(seed), time.time(), 0, []
         settings = {"transactional.id": f"feed-{topics[0]}", "topic.metadata.refresh.interval.ms": 1000}
@@ -33,18 +35,33 @@ class Feed(threading.Thread):
 
     def run(self):
         while not self.stopping.wait(0.2):
-            predictions, labels = self._next()
-            if self.to_abort > 0:
-                self.to_abort -= 1
-                # Were any of these counted, they would win their cases.
-                wrong = [p._replace(time=p.time - SECOND, predicted=0, score=0.0) for p in predictions]
-                self._send(
-                    wrong, [label._replace(time=label.time + SECOND, value=1) for label in labels], False
-                )
-            if self._send(predictions, labels, True):
-                self.predictions += predictions
-                self.labels += labels
-                self.malformed += 1
+            self._turn(*self._next())
+        self.silent_until = [0.0, 0.0]
+        while any(self._backlog):
+            self._turn([], [])
+
+    def _turn(self, *new):
+        predictions, labels = map(self._let_through, (0, 1), new)
+        if self.to_resend:
+            predictions += self._random.sample(self.predictions, min(self.to_resend, len(self.predictions)))
+            self.to_resend = 0
+        if self.to_abort > 0:
+            self.to_abort -= 1
+            # Were any of these counted, they would win their cases.
+            wrong = [p._replace(time=p.time - SECOND, predicted=0, score=0.0) for p in predictions]
+            self._send(wrong, [label._replace(time=label.time + SECOND, value=1) for label in labels], False)
+        if self._send(predictions, labels, True):
+            self.predictions += predictions
+            self.labels += labels
+            self.malformed += 1
+
+    def _let_through(self, side, new):
+        """A producer that is back sends its new events at once, and its backlog bit by bit, newest first."""
+        backlog = self._backlog[side]
+        if time.time() < self.silent_until[side]:
+            backlog += new
+            return []
+        return [*new, *(backlog.pop() for _ in range(min(len(backlog), 2_000)))]
 
     def _next(self):
         random, now = self._random, time.time_ns() // 1000

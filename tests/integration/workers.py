@@ -10,7 +10,9 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-from tests.services import free_port, wait_until
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.services import free_port, install, wait_until
 
 
 class Worker:
@@ -23,7 +25,7 @@ class Worker:
         self.url = f"http://127.0.0.1:{self.port}"
         self.process = None
         self._env = {**os.environ, **(env or {})}
-        configs = [self.folder / f"monitor-{index}.yaml" for index in range(len(monitors))]
+        self.configs = configs = [self.folder / f"monitor-{index}.yaml" for index in range(len(monitors))]
         for path, text in zip(configs, monitors, strict=True):
             path.write_text(text)
         self.command = [
@@ -32,6 +34,27 @@ class Worker:
             *(("--redis", redis) if redis else ()),
             *arguments,
         ]
+
+    def set_clock(self, offset):
+        """Such as "+50m", through libfaketime. Call it once before `start`, and then at any time."""
+        root = Path(install.program("faketime")).parents[1]
+        (self.folder / "new-clock").write_text(offset)
+        (self.folder / "new-clock").rename(self.folder / "clock")
+        self._env |= {
+            "LD_PRELOAD": str(next(root.glob("lib/*/faketime/libfaketimeMT.so.1"))),
+            "FAKETIME_TIMESTAMP_FILE": str(self.folder / "clock"),
+            "FAKETIME_CACHE_DURATION": "1",
+            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        }
+        return self
+
+    def samples(self, name):
+        """A metric's values, by their labels."""
+        families = text_string_to_metric_families(self.get("/metrics")[1].decode())
+        return [(s.labels, s.value) for f in families if f.name == f"cohortwatch_{name}" for s in f.samples]
+
+    def failing(self):
+        return {labels["monitor"]: labels["cause"] for labels, _ in self.samples("monitor_failing")}
 
     def start(self):
         """Every start has an empty data folder."""

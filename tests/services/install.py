@@ -17,6 +17,7 @@ from pathlib import Path
 HOME = Path(__file__).parents[2] / ".services"
 DEBIAN = HOME / "debian"
 PACKAGES = {
+    "faketime": "faketime libfaketime",
     "redis-server": "redis-server redis-tools",
     "prometheus": "prometheus",
     "promtool": "prometheus",

@@ -45,27 +45,29 @@ class Closing(Struct, kw_only=True):
             earlier = [] if self.oldest_waiting is None else [self.oldest_waiting]
             self.oldest_waiting = min([*earlier, *(int(each.min()) for each in times)], default=None)
             return
-        self.heard.update({side: as_of for side, facts in fresh.sides if len(facts)})
+        sides = [side for side, facts in fresh.sides if len(facts)]
+        # A producer that is back from an outage may send its newest events ahead of its backlog.
+        is_back = any(self.heard.get(side, as_of) < as_of - monitor.retention_us // 2 for side in sides)
+        self.heard.update(dict.fromkeys(sides, as_of))
         late = sum(int((each < as_of - monitor.retention_us).sum()) for each in times)
         if late > _HISTORY_SHARE * fresh.size:
-            self.postpone(monitor, as_of)
+            self._postpone(monitor, as_of, grace(monitor))
+        elif is_back:
+            self._postpone(monitor, as_of, min(grace(monitor), monitor.retention_us))
 
-    def postpone(self, monitor: Monitor, as_of: int) -> None:
+    def _postpone(self, monitor: Monitor, as_of: int, wait: int) -> None:
         self.waiting_since = self.waiting_since or as_of
-        self.waiting_until = min(as_of + grace(monitor), self.waiting_since + patience(monitor))
+        until = max(as_of + wait, self.waiting_until)
+        self.waiting_until = min(until, self.waiting_since + patience(monitor))
 
     def due(self, monitor: Monitor, as_of: int) -> int | None:
         """The cutoff of the sweep to make now, if any."""
         retention = monitor.retention_us
         if self.oldest_waiting is not None and self.oldest_waiting < as_of - retention:
-            self.postpone(monitor, as_of)
+            self._postpone(monitor, as_of, grace(monitor))
         self.oldest_waiting = None
-        watermark = min(self.heard.setdefault("predictions", as_of), self.heard.setdefault("labels", as_of))
-        if watermark < as_of - patience(monitor):
-            watermark = as_of - patience(monitor)
-        elif watermark < as_of - retention // 2:
-            # When this producer is back, it may send its newest events ahead of its backlog.
-            self.postpone(monitor, as_of)
+        heard = min(self.heard.setdefault("predictions", as_of), self.heard.setdefault("labels", as_of))
+        watermark = max(heard, as_of - patience(monitor))
         if as_of < self.waiting_until:
             return None
         waited, self.waiting_since = self.waiting_since, None

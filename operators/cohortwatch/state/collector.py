@@ -91,7 +91,13 @@ class Collector:
 
     def _blind_spots(self, summary: Summary, unlisted: int) -> list[str]:
         updates, spots = self._latest.values(), []
-        if any(update.recently_lost for update in updates):
+        if any(update.recently_lost and update.lost_inside for update in updates):
+            spots.append(
+                f"Up to {summary.tallies['lost']:,} input records are absent from the counts. The monitor's own "
+                "topics lost them, as when a broker loses its disk and holds the only replica; or else its "
+                "consumer group's offsets were moved. `cohortwatch load` can bring them back from files."
+            )
+        elif any(update.recently_lost for update in updates):
             lost = summary.tallies.get("lost")
             spots.append(
                 f"Kafka deleted up to {lost:,} input records before they were read, so cases or labels are "

@@ -32,6 +32,7 @@ class Progress(Struct, kw_only=True):
     lost: int = 0  # offsets that never came
     lost_after: int | None = None  # `as_of` once the latest loss had been read past
     losing: bool = False
+    lost_inside: bool = False  # some had been read, and then went missing from the monitor's own topics
 
     def cover(self, batch: FactBatch) -> list[int]:
         """Move past a batch. Returns the first place that is new in each of its ranges."""
@@ -72,6 +73,7 @@ class Progress(Struct, kw_only=True):
         if missed > 0:
             self.lost += -(-missed // PLACES_PER_RECORD)
             self.losing = True
+            self.lost_inside |= not offsets.deleted
         position.place = max(seen, offsets.end)
         if offsets.read_until is not None:
             position.read_until = max(offsets.read_until, position.read_until or 0)

@@ -189,6 +189,7 @@ class Shard:
             summary=head.summary,
             as_of=progress.as_of,
             lost=progress.lost,
+            lost_inside=progress.lost_inside,
             recently_lost=progress.losing or (progress.lost_after or 0) > max(horizon, 0),
             overrun=self.state.overrun,
             thresholds=head.thresholds,

@@ -13,6 +13,7 @@ class Update(Struct, kw_only=True):
     summary: Summary
     as_of: int | None
     lost: int
+    lost_inside: bool = False
     recently_lost: bool
     overrun: bool
     thresholds: dict[str, float]

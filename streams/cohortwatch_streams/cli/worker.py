@@ -48,6 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
     import asyncio
     import logging
     import signal
+    import threading
 
     monitors, unreadable = _read(arguments.config)
 
@@ -64,10 +65,13 @@ def run(arguments: argparse.Namespace) -> int:
         "cohortwatch_streams.kafka.driver",
         "cohortwatch_streams.kafka.tables",
     ):
-        # They log each retry as an error. What they cannot mend reaches the user as the cause of the exit.
+        # They log each retry as an error. What they cannot mend reaches the user as a monitor's failure.
         logging.getLogger(library).setLevel(
             logging.INFO if arguments.log_level == "debug" else logging.CRITICAL
         )
+
+    # The same goes for the thread of a consumer, whose error also reaches its monitor.
+    threading.excepthook = lambda failed: logging.getLogger("faust").info("%r", failed.exc_value)
 
     loop = asyncio.new_event_loop()
     worker = loop.create_task(

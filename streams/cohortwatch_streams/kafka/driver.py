@@ -204,6 +204,11 @@ class Transport(stock.Transport):
     Producer = Producer
 
 
+def _close_connections(client: Any) -> None:
+    for connection in list(client._conns.values()):
+        connection.close()
+
+
 class App(faust.App):
     consumer: Consumer
 
@@ -224,6 +229,24 @@ class App(faust.App):
         self.client_options = client_options
         self.recovered = asyncio.Event()
         self._assigned = False
+
+    def abandon(self) -> None:
+        """Cut off what has not stopped by itself. A consumer that lingers would hold up its whole group."""
+        thread, producer = self.consumer._thread, getattr(self.producer, "_producer", None)
+
+        def cut_off_consumer() -> None:
+            if thread._consumer is not None:
+                thread._consumer._closed = True
+                _close_connections(thread._consumer._client)
+            for task in asyncio.all_tasks(thread.thread_loop):
+                task.cancel()
+
+        with suppress(RuntimeError):  # the loop has closed
+            thread.thread_loop.call_soon_threadsafe(cut_off_consumer)
+        if producer is not None:
+            for task in filter(None, (producer._sender.sender_task, producer.client._sync_task)):
+                task.cancel()
+            _close_connections(producer.client)
 
     async def _on_partitions_revoked(self, revoked: set[TP]) -> None:
         self._assigned = False

@@ -117,6 +117,7 @@ class Metadata:
         servers = collect_hosts(self._options.pop("bootstrap_servers"), randomize=False)
         self._bootstrap: list[Address] = [(host, port) for host, port, _ in servers]
         self._connection: AIOKafkaConnection | None = None
+        self._asked: Address | None = None
         self._turn = asyncio.Lock()
         self.brokers: list[Address] = []
 
@@ -135,16 +136,18 @@ class Metadata:
 
     async def _ask(self, request: Any) -> Any:
         async with self._turn:
-            for address in [None, *self.brokers, *self._bootstrap]:
+            addresses = list(dict.fromkeys([*self.brokers, *self._bootstrap]))
+            # The open connection first. Its broker is the last to get a new one, if it has not answered.
+            addresses.sort(key=lambda address: address == self._asked)
+            for address in [None, *addresses]:
                 try:
                     if address:
+                        self._asked = address
                         self._connection = await _connect(*address, **self._options)
                     if self._connection:
                         return await asyncio.wait_for(self._connection.send(request), ANSWER_SECONDS)
                 except (OSError, KafkaError):
                     self.close()
-                    # Whoever does not answer is asked last from now on.
-                    self.brokers.sort(key=lambda broker: broker == (address or self.brokers[0]))
         raise NoBroker("no Kafka broker answers")
 
     def _note_brokers(self, brokers: list[Address]) -> None:

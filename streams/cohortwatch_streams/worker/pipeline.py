@@ -83,10 +83,13 @@ class Pipeline:
         done.pop().result()
 
     async def stop(self) -> None:
-        for step in (self._end_term, self._app.stop, self._scout.stop):
+        for step in (self._end_term, self._app.stop):
             # Not `wait_for`, which would wait for a step that does not let itself be cancelled.
             self._tasks.append(asyncio.create_task(step()))
             await asyncio.wait(self._tasks[-1:], timeout=_STEP_SECONDS)
+        self._app.abandon()
+        self._tasks.append(asyncio.create_task(self._scout.stop()))
+        await asyncio.wait(self._tasks[-2:], timeout=_STEP_SECONDS)
         for task in self._tasks:
             task.cancel()
             task.add_done_callback(lambda done: done.cancelled() or done.exception())

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaProducer
 
-from cohortwatch.errors import BadInput
+from cohortwatch.errors import BadInput, Failure
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.schema import records
 from cohortwatch.schema.revisions import Revision
@@ -60,7 +60,13 @@ async def prepare(monitor: Monitor, cluster: Cluster, inputs: list[str]) -> Prep
             await keeper.require_inputs(inputs)
             # A changed shard count should be refused as a changed monitor, not as a misshapen topic.
             if not await keeper.missing([topics.definition]):
-                FileChange(monitor, await stored_revisions(monitor, cluster.client_options)).refuse_mixing()
+                revisions = await stored_revisions(monitor, cluster.client_options)
+                FileChange(monitor, revisions).refuse_mixing()
+                if revisions and await keeper.missing([topics.cases]):
+                    raise Failure(
+                        f"topic {topics.cases.name} no longer exists, so the monitor's state is gone. To count "
+                        "afresh, give the file a new name"
+                    )
             await keeper.provide(topics.all, create=cluster.create_topics)
             has_clock = not await keeper.missing([topics.clock])
     async with AIOKafkaProducer(**cluster.client_options, enable_idempotence=True) as producer:

@@ -74,6 +74,15 @@ def test_deleted_input_is_a_blind_spot_unless_it_went_before_the_first_start(sta
     assert (ledger.intake.lost, len(ledger.blind_spots)) == ((50, 1) if started else (0, 0))
 
 
+def test_state_that_is_lost_is_not_blamed_on_the_input():
+    topology = Topology(MONITOR)
+    topology.produce("predictions", 0, [case("a"), case("b")])
+    topology.facts = [[], []]
+    topology.produce("predictions", 0, [case("c")])
+    (spot,) = topology.ledger().blind_spots
+    assert spot.startswith("Up to 2 input records") and "own topics lost them" in spot
+
+
 def test_a_topic_that_starts_over_is_counted_on():
     topology = Topology(MONITOR)
     topology.produce("predictions", 0, [case("a"), case("b")])
