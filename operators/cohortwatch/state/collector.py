@@ -93,9 +93,9 @@ class Collector:
         updates, spots = self._latest.values(), []
         if any(update.recently_lost and update.lost_inside for update in updates):
             spots.append(
-                f"Up to {summary.tallies['lost']:,} input records are absent from the counts. The monitor's own "
-                "topics lost them, as when a broker loses its disk and holds the only replica; or else its "
-                "consumer group's offsets were moved. `cohortwatch load` can bring them back from files."
+                f"Up to {summary.tallies['lost']:,} input records are absent from the counts. The monitor's "
+                "own topics lost them, as when a broker loses its disk and holds the only replica; or else "
+                "its group's offsets were moved. `cohortwatch load` can bring them back from files."
             )
         elif any(update.recently_lost for update in updates):
             lost = summary.tallies.get("lost")

@@ -64,8 +64,8 @@ async def prepare(monitor: Monitor, cluster: Cluster, inputs: list[str]) -> Prep
                 FileChange(monitor, revisions).refuse_mixing()
                 if revisions and await keeper.missing([topics.cases]):
                     raise Failure(
-                        f"topic {topics.cases.name} no longer exists, so the monitor's state is gone. To count "
-                        "afresh, give the file a new name"
+                        f"topic {topics.cases.name} no longer exists, so the monitor's state is gone. To "
+                        "count afresh, give the file a new name"
                     )
             await keeper.provide(topics.all, create=cluster.create_topics)
             has_clock = not await keeper.missing([topics.clock])
