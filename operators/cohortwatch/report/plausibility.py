@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from math import sqrt
 
+from cohortwatch.counts.ledger import Intake
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.model import CohortReport
 
@@ -50,4 +51,14 @@ def _reversed_classes(monitor: Monitor, everyone: CohortReport) -> Iterator[str]
         yield (
             f"{everyone.version} is far worse than chance: it flags {caught:,} of {positives:,} positives "
             f"and {false_flags:,} of {negatives:,} negatives. Most likely {cause}."
+        )
+
+
+def about_decisions(intake: Intake) -> Iterator[str]:
+    """For a monitor that maps both the decision and the score with its threshold."""
+    if intake.off_threshold:
+        yield (
+            f"In {intake.off_threshold:,} of {intake.predictions:,} predictions, the logged decision is not "
+            "the one that the threshold gives. The decisions are what is counted; production may use "
+            "another threshold than the monitor file says."
         )

@@ -17,6 +17,7 @@ from cohortwatch import limits
 from cohortwatch.errors import BadInput
 from cohortwatch.mapping.mapped import Refusal
 from cohortwatch.mapping.texts import matches
+from cohortwatch_streams.files.read_ahead import csv_batches
 from cohortwatch_streams.files.streams import open_bytes
 from cohortwatch_streams.files.table import HEADER_ROWS, Chunk, followed, header_row, route_of
 
@@ -75,17 +76,12 @@ class Delimited:
             block_size=limits.EVENT_BYTES,
             column_names=names,
             skip_rows_after_names=header + 1,
-            encoding="utf8" if self._encoding == "utf-8-sig" else self._encoding,
-        )
-        parsing = pyarrow.csv.ParseOptions(
-            delimiter=self.delimiter,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=ragged.note,
         )
         converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary()))
         try:
-            yield from pyarrow.csv.open_csv(open_bytes(self._path), reading, parsing, converting)
+            yield from csv_batches(
+                self._path, self._encoding, self.delimiter, ragged.note, reading, converting
+            )
         except pa.ArrowInvalid as error:
             if ragged.fatal:
                 raise BadInput(ragged.fatal) from None

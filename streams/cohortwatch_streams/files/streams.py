@@ -53,6 +53,8 @@ def open_bytes(path: Path) -> pa.NativeFile:
 def encoding_of(path: Path) -> str:
     with open_bytes(path) as stream:
         head = stream.read(_LOOKED_AT)
+    if head.isascii() and b"\0" not in head[:4]:
+        return "utf-8"  # the likeliest for what follows, and the only one in which a mistake shows
     # The first accent may be a long way down, and plain ASCII does not tell one encoding from another.
     start = next((at for at in range(0, len(head), _BLOCK) if not head[at : at + _BLOCK].isascii()), 0)
     start = 0 if b"\0" in head[:4] else start  # UTF-16 is told by its first bytes

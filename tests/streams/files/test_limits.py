@@ -111,3 +111,11 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path, name):
             assert "\n" not in str(error)
             refused += 1
     assert refused
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_script_ends_cleanly_after_a_refused_file_that_was_being_read_ahead(tmp_path, encoding):
+    (tmp_path / "a.csv").write_text("y,p,note\n1,7,déjà été\n" + f"1,1,{'x' * 200}\n" * 300_000, encoding)
+    script = "import cohortwatch; cohortwatch.audit('a.csv', label='y', prediction='p')"
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, timeout=60)
+    assert done.returncode == 1 and b"row 2: p '7'" in done.stderr
