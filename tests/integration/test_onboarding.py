@@ -74,3 +74,17 @@ def test_missing_topics_misshapen_topics_and_a_missing_broker(kafka, check):
     assert "PROBLEM topic cohortwatch.odd.facts has 3 partitions and needs 8" in check("odd").out
     done = check("odd", broker=f"127.0.0.1:{free_port()}")
     assert (done.status, done.err.count("\n")) == (1, 1) and "connection refused" in done.err
+
+
+def test_kserve_headers_reach_a_cohort_and_a_young_topic_is_no_problem(kafka, tmp_path):
+    def response(n):
+        headers = {"ce_specversion": "1.0", "ce_id": f"r{n}", "ce_time": "2026-01-05T09:30:00Z"}
+        metadata = json.dumps({"X-Region": ["north", "south"][n % 2 :]})
+        return record({"predictions": [0.1 + 0.8 * (n % 2)]}, headers=headers | {"ce_metadata": metadata})
+
+    send(kafka, "kserve.in", [response(n) for n in range(20)])
+    send(kafka, "kserve.out", [record(label(f"r{n}", n % 2)) for n in range(20)])
+    drafted = run("init", "--broker", kafka.address, "kserve.in", "kserve.out", "--maturity", "3000d").out
+    assert parse_monitor(drafted).cohorts["$message.metadata.X-Region.0"].values == ["north", "south"]
+    done = run("check", "--config", write(tmp_path / "m.yaml", drafted), "--broker", kafka.address)
+    assert done.status == 0 and "north 10, south 10" in done.out and "warning no case is mature" in done.out

@@ -117,6 +117,8 @@ class Review:
         if as_of is None:
             return predictions, labels
         decisions = list(predictions)
+        if not any((batch.facts.time > as_of).any() for batch in decisions):
+            return decisions, labels
         return decisions, (
             dated(batch, np.where(decided > as_of, np.maximum(decided, batch.facts.time), batch.facts.time))
             for batch, decided in with_first_decisions(labels, decisions)
