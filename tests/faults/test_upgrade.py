@@ -1,10 +1,7 @@
 """State that release 0.1.0 wrote on Apache Kafka, opened by this one. The release is taken from git."""
 
 import json
-import os
-import subprocess
 import time
-from pathlib import Path
 from random import Random
 
 import pytest
@@ -14,7 +11,7 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from tests.integration.test_mistakes import DAY, send
 from tests.integration.test_worker import after
 from tests.integration.topics import read_all, unique
-from tests.integration.workers import Worker
+from tests.integration.workers import Worker, checked_out
 from tests.services import wait_until
 
 RELEASE = "5b211d4"
@@ -39,11 +36,7 @@ KINDS = {
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    """The environment in which a worker is of that release."""
-    folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=Path(__file__).parents[2])
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    return {"PYTHONPATH": os.pathsep.join(str(folder / package) for package in ("operators", "streams"))}
+    return checked_out(RELEASE, tmp_path_factory.mktemp("release"))
 
 
 def cases(random, prefix, number, first, last):

@@ -113,7 +113,11 @@ def test_late_history_counts_and_outlasts_a_typo_a_change_of_cohorts_and_a_new_t
         produce(kafka, moved, events(["0", "1"], now, "v43407", "south")[0] + history[0][0])
         said = check(kafka, grown, tmp_path).out
         assert "give" in said and "region=south; region=other" in said and "read from its start" in said
-        restart(worker, grown)
+        # A rolling restart, in which the two workers read different topics.
+        with Worker(kafka.address, grown) as second:
+            second.wait_until_ready()
+            restart(worker, grown).wait_until_ready()
+            assert second.stop() == 0
         assert totals(worker, name) == whole | {"v43407": (10_002, 10_000)}
         assert totals(worker, name, {"region": "south"})["v43407"] == (2, 0)
 

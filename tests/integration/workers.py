@@ -15,6 +15,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.services import free_port, install, wait_until
 
 
+def checked_out(commit, folder):
+    """The environment in which a worker is of that commit."""
+    archive = subprocess.check_output(["git", "archive", commit], cwd=Path(__file__).parents[2])
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return {"PYTHONPATH": os.pathsep.join(str(Path(folder, name)) for name in ("operators", "streams"))}
+
+
 class Worker:
     """`cohortwatch worker` on monitor files given as text. A context manager; `start` restarts it."""
 

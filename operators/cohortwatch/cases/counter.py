@@ -18,6 +18,7 @@ from cohortwatch.mapping.outcomes import off_threshold
 from cohortwatch.monitor.inputs import instant_of
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.schema.layout import Encoding, Layout
+from cohortwatch.schema.records import Unreadable
 
 # Facts joined at once: small enough for the processor's cache, large enough to hide numpy's overhead.
 _PIECE = 60_000
@@ -37,9 +38,11 @@ class CaseCounter:
         if not events.size:
             return counts
         listed_codes, codes = np.fromiter(listed, np.uint32), VersionCodes(listed)
-        pairing = Pairing(self._monitor, codes)
+        pairing, classes = Pairing(self._monitor, codes), self._monitor.class_count
         for piece in events.in_pieces(_PIECE):
             cases, tallies = join(self._monitor, piece, self._past)
+            if max(cases.label.max(initial=0), cases.predictions.predicted.max(initial=0)) >= classes:
+                raise Unreadable("another worker's monitor file has more `classes`; restart with that file")
             known = np.isin(cases.predictions.version, listed_codes, kind="sort")
             eligible = cases.predictions.cell != INELIGIBLE
             unlisted = len(known) - np.count_nonzero(known)

@@ -6,7 +6,7 @@ version that is listed late is counted in full.
 """
 
 from collections import OrderedDict
-from collections.abc import Container, Mapping, Sized
+from collections.abc import Container, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,9 +29,10 @@ def listed_name(shown: str, listed: Container[str]) -> str:
     return shown if shown in listed else shown.rpartition("@")[0]
 
 
-def abound(one_offs: Sized) -> bool:
-    """A few are smoke tests, and count like any version."""
-    return len(one_offs) >= limits.LIVE_VERSIONS // 2
+def one_offs(cases: Mapping[str, int], named: Container[str]) -> dict[str, int]:
+    """The versions that hardly recur, if they abound. A few are smoke tests, and count like any version."""
+    rare = {name: amount for name, amount in cases.items() if amount < RECURRING and name not in named}
+    return rare if len(rare) >= limits.LIVE_VERSIONS // 2 else {}
 
 
 class Admission:
@@ -73,10 +74,11 @@ class Admission:
         """Listed versions that never recurred in these predictions, once there is no room left."""
         if len(self._live) < self._room:
             return []
-        rare = [
-            code for code, seen in _frequencies(codes).items() if seen < RECURRING and code in self._listed
-        ]
-        return [code for code in rare if self._listed[code] not in self._named] if abound(rare) else []
+        cases = {
+            self._listed[code]: seen for code, seen in _frequencies(codes).items() if code in self._listed
+        }
+        rare = one_offs(cases, self._named)
+        return [code for code, name in self._listed.items() if name in rare]
 
 
 def _frequencies(codes: NDArray[np.uint32]) -> dict[int, int]:

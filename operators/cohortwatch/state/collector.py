@@ -7,7 +7,7 @@ breaks the collector starts again from nothing: there is no ledger until every s
 from collections import Counter
 
 from cohortwatch import limits
-from cohortwatch.cases.versions import MOST_VERSIONS, RECURRING, abound, named_versions
+from cohortwatch.cases.versions import MOST_VERSIONS, named_versions, one_offs
 from cohortwatch.counts.ledger import Ledger
 from cohortwatch.counts.ledgers import Ledgers
 from cohortwatch.counts.summary import Summary
@@ -58,11 +58,11 @@ class Collector:
             summary.absorb(update.summary)
         # Every shard sees the same offsets go missing.
         summary.tally("lost", max(update.lost for update in self._latest.values()))
-        one_offs = self._one_offs()
-        unlisted = self._counts.tallied("unlisted") + sum(one_offs.values())
+        hidden = self._one_offs()
+        unlisted = self._counts.tallied("unlisted") + sum(hidden.values())
         summary.tally("predictions", -unlisted)
         summary.tally("rejected", unlisted)
-        return self._ledgers.of(self._counts, summary, tuple(self._blind_spots(summary, unlisted)), one_offs)
+        return self._ledgers.of(self._counts, summary, tuple(self._blind_spots(summary, unlisted)), hidden)
 
     def _apply(self, piece: Piece, packed: bytes) -> None:
         known = self._commits.get(piece.shard)
@@ -85,9 +85,7 @@ class Collector:
         for table, (_, amounts) in self._counts:
             if table.kind == "cases" and table.layout:
                 cases[table.versions[0]] += int(amounts.sum()) // len(table.layout.cohorts.groupings)
-        named = named_versions(self._monitor)
-        rare = {name: amount for name, amount in cases.items() if amount < RECURRING and name not in named}
-        return rare if abound(rare) else {}
+        return one_offs(cases, named_versions(self._monitor))
 
     def _blind_spots(self, summary: Summary, unlisted: int) -> list[str]:
         updates, spots = self._latest.values(), []

@@ -9,6 +9,7 @@ State is a *commit*, which names the *parts* that belong to it. No key is ever w
   is safe from anyone, however late.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -27,10 +28,17 @@ class Commit(Struct, array_like=True):
 
 
 class Entry(NamedTuple):
-    """Write `preamble`, wait until it is stored, then write `commit`."""
-
     preamble: list[Record]
     commit: Record
+
+    def writes(self, end: int) -> Iterator[tuple[list[Record], int]]:
+        """What to store, one list after the other, in a log that this writer last saw end at `end`.
+
+        With each list comes where the log must end after it. If it does not, the writer stops: it is fenced.
+        """
+        for batch in filter(None, (self.preamble, [self.commit])):
+            end += len(batch)
+            yield batch, end
 
 
 class Journal:

@@ -11,6 +11,8 @@ from cohortwatch.routing.batches import PLACES_PER_RECORD, FactBatch, OffsetRang
 
 # Positions in a side's former topics are kept, since a late writer or an undone change may go on with one.
 _TOPICS_KEPT = 4
+# Whoever reads a topic sends a batch every few seconds. After so many from another topic alone, nobody does.
+_MOST_UNHEARD = 300
 
 
 class Position(Struct):
@@ -24,6 +26,7 @@ class TopicProgress(Struct):
     id: str
     revision: int  # the latest that reads it
     positions: list[Position] = []
+    unheard: int = 0
 
 
 class Progress(Struct, kw_only=True):
@@ -56,6 +59,12 @@ class Progress(Struct, kw_only=True):
         topic.id, topic.revision = topic.id or id_, max(topic.revision, batch.revision)
         for namesake in namesakes:
             namesake.revision = topic.revision = max(namesake.revision, topic.revision)
+        topics[-1].unheard += 1
+        topic.unheard = 0
+        # A worker with an outdated file may have stored the latest revision, and then have been taken away.
+        if topics[-1].unheard > _MOST_UNHEARD:
+            topic.revision = topics[-1].revision
+            topics[:] = [*(each for each in topics if each is not topic), topic]
         topics.sort(key=lambda each: each.revision)
         del topics[:-_TOPICS_KEPT]
         return topic

@@ -28,6 +28,7 @@ PATIENCE_SECONDS = 10
 FETCH_WAIT_MS, FETCH_BYTES = 300, 512 << 10
 PARTITION_FETCH_BYTES, MOST_FETCH_BYTES = 1 << 20, 16 << 20
 METADATA_AGE_MS = 10_000
+_COMMITTED_SECONDS = 30
 
 
 @dataclass
@@ -138,7 +139,8 @@ class Consumer(stock.Consumer):
     async def committed(self, partitions: list[TP], topic_id: str) -> dict[TP, int]:
         """Where to go on. An offset in an earlier topic of this name says nothing about this one."""
         ask = self._client._coordinator.fetch_committed_offsets
-        stored = await self._in_thread(ask, [TopicPartition(*tp) for tp in partitions])
+        asking = self._in_thread(ask, [TopicPartition(*tp) for tp in partitions])
+        stored = await asyncio.wait_for(asking, _COMMITTED_SECONDS)
         return dict.fromkeys(partitions, 0) | {
             TP(*tp): max(offset, 0) for tp, (offset, id_) in stored.items() if not id_ or id_ == topic_id
         }
@@ -228,7 +230,7 @@ class App(faust.App):
         )
         self.client_options = client_options
         self.recovered = asyncio.Event()
-        self._assigned = False
+        self.is_assigned = False
 
     def abandon(self) -> None:
         """Cut off what has not stopped by itself. A consumer that lingers would hold up its whole group."""
@@ -249,18 +251,18 @@ class App(faust.App):
             _close_connections(producer.client)
 
     async def _on_partitions_revoked(self, revoked: set[TP]) -> None:
-        self._assigned = False
+        self.is_assigned = False
         self.recovered.clear()
         await super()._on_partitions_revoked(revoked)
 
     async def _on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
         await super()._on_partitions_assigned(assigned, generation_id)
-        self._assigned = True
+        self.is_assigned = True
 
     def on_rebalance_end(self) -> None:
         super().on_rebalance_end()
         # Faust lets a recovery finish even when its partitions have been revoked meanwhile.
-        if self._assigned:
+        if self.is_assigned:
             self.recovered.set()
 
     def _new_transport(self) -> Transport:

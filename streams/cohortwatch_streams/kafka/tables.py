@@ -107,11 +107,10 @@ class JournalTable(faust.Table, Generic[State]):  # type: ignore[type-arg]
     async def commit(self, partition: int, entry: Entry) -> bool:
         """Store an entry. False means that another writer came between, and the state is gone."""
         journal = self.store.logs[partition]
-        for records in (entry.preamble, [entry.commit]):
+        for records, end in entry.writes(journal.end):
+            journal.end = end
             outgoing = (Outgoing(self.name, partition, value, key) for key, value in records)
-            offsets = await send_all(self.app.producer, outgoing)
-            journal.end += len(records)
-            if offsets and offsets[-1] != journal.end - 1:
+            if (await send_all(self.app.producer, outgoing))[-1] + 1 != end:
                 self._recover_again(partition)
                 return False
         return True

@@ -8,11 +8,19 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from cohortwatch_streams.serve.names import Gauge
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+
+
+def process_metrics() -> bytes:
+    """The usual `process_` series, for memory, CPU and open files."""
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    return generate_latest(registry)
 
 
 def labels(**texts: object) -> bytes:

@@ -14,7 +14,7 @@ from cohortwatch_streams.render.attention import staleness
 from cohortwatch_streams.serve import pages
 from cohortwatch_streams.serve.access import Access, access_for
 from cohortwatch_streams.serve.board import Board
-from cohortwatch_streams.serve.exposition import CONTENT_TYPE
+from cohortwatch_streams.serve.exposition import CONTENT_TYPE, process_metrics
 from cohortwatch_streams.serve.gate import SELECTORS, Decision, decide
 from cohortwatch_streams.serve.metrics import model_metrics, worker_metrics
 from cohortwatch_streams.serve.questions import parameters, question_in
@@ -104,7 +104,7 @@ class _Site:
     async def metrics(self, _: web.Request) -> web.Response:
         postings = {name: posting for name in self._board.monitors if (posting := self._board.owned(name))}
         owned = [(self._board.monitors[name], posting.report) for name, posting in postings.items()]
-        body = worker_metrics(self._board, self._vitals, datetime.now(UTC))
+        body = process_metrics() + worker_metrics(self._board, self._vitals, datetime.now(UTC))
         body += await self._renderings.get("metrics", postings, lambda: model_metrics(owned))
         return web.Response(body=body, headers={hdrs.CONTENT_TYPE: CONTENT_TYPE})
 

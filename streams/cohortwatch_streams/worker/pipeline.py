@@ -27,6 +27,7 @@ WATCH_SECONDS = 2
 _WATCHES_PER_CLOCK_CHECK = 30
 # Nothing is lost by stopping abruptly; stopping in order only hands partitions over sooner.
 _STEP_SECONDS = 5
+_STUCK_SECONDS = 30
 
 
 class Pipeline:
@@ -77,7 +78,13 @@ class Pipeline:
     async def run(self) -> None:
         """Returns only by raising. Whatever was not committed is read again by the next owner."""
         await self._scout.start()
-        work = (self._run_faust(), self._serve_terms(), self._watch_membership(), self._watch_cluster())
+        work = (
+            self._run_faust(),
+            self._serve_terms(),
+            self._watch_membership(),
+            self._watch_recovery(),
+            self._watch_cluster(),
+        )
         self._tasks = list(map(asyncio.create_task, work))
         done, _ = await asyncio.wait([*self._tasks, self._failure], return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()
@@ -118,6 +125,17 @@ class Pipeline:
         while True:
             await asyncio.sleep(WATCH_SECONDS)
             await self._app.consumer.check_membership()
+
+    async def _watch_recovery(self) -> None:
+        """Faust passes over a step of recovery that times out, and can miss the signal that it is over."""
+        stuck, cursors = 0, dict(self._app.consumer.cursors)
+        while True:
+            await asyncio.sleep(1)
+            before, cursors = cursors, dict(self._app.consumer.cursors)
+            waiting = not self._vitals.ready and not self._in_term.locked() and self._app.is_assigned
+            stuck = stuck + 1 if waiting and cursors == before else 0
+            if stuck > _STUCK_SECONDS:
+                raise Failure(f"reading the stored state has stood still for {_STUCK_SECONDS} s")
 
     async def _watch_cluster(self) -> None:
         """Asking for metadata is also what finds a broker that has left."""

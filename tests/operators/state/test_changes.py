@@ -13,6 +13,7 @@ from cohortwatch.errors import BadInput
 from cohortwatch.instants import DAY, HOUR, format_instant
 from cohortwatch.mapping.events import mapper, paths
 from cohortwatch.schema.layout import INELIGIBLE, Axis, Encoding, encoding_of
+from cohortwatch.schema.records import Unreadable
 from tests.operators.cases.worlds import START, make_monitor
 from tests.operators.state.topology import Topology
 
@@ -280,6 +281,22 @@ def test_a_class_may_be_added_at_the_end():
         topology.restart(monitor("b", "a"))
     topology.restart(monitor("a", "b", "c"))
     assert cells(topology.ledger()) == before and ("v1", START, 0, 1, 0) in before
+    topology.produce("predictions", 0, [decision("2", START + 30 * DAY, score="c")])
+    with pytest.raises(Unreadable, match="more `classes`"):
+        [topology.copy_of(number, monitor("a", "b")) for number in range(2)]
+
+
+def test_as_of_follows_the_latest_files_topic_unless_nobody_reads_it():
+    topology = running(days=1)
+    topology.restart(make_monitor(labels={"topic": "moved"}))
+    topology.tick(START + DAY)
+    topology.revisions.pop()
+    topology.monitor, topology.topic_ids["labels"] = make_monitor(), "first"
+    topology.inputs["labels"] = running(days=1).inputs["labels"]
+    for ticks, as_of in ((10, START + DAY), (300, START + 2 * DAY)):
+        for _ in range(ticks):
+            topology.tick(START + 2 * DAY)
+        assert not topology.ledger().blind_spots and topology.collector.as_of == as_of
 
 
 def test_cells_widen_once_their_numbers_run_out():

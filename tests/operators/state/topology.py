@@ -59,10 +59,11 @@ class Owner:
         """False if another owner came between."""
         corrections, entry, updates = self.shard.checkpoint()
         self.topology.corrections += corrections
-        self.changelog += [*entry.preamble, entry.commit]
-        self.end += len(entry.preamble) + 1
-        if self.end != len(self.changelog):
-            return False
+        for written, end in entry.writes(self.end):
+            self.changelog += written
+            self.end = end
+            if len(self.changelog) != end:
+                return False
         for update in updates:
             self.topology.collector.receive(update)
         return True

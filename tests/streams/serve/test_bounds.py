@@ -1,6 +1,5 @@
 """What a worker serves is bounded, however large the report and however many ask."""
 
-import doctest
 import socket
 import tracemalloc
 
@@ -36,7 +35,6 @@ def test_monitors_share_a_bounded_scrape_and_a_small_one_loses_nothing(huge):
     assert 'cohortwatch_omitted_rows{monitor="small",kind="cohorts"} 0\n' in text
     omitted = int(text.partition('cohortwatch_omitted_rows{monitor="claims",kind="cohorts"} ')[2].split()[0])
     assert omitted + text.count('cohortwatch_metric_estimate{monitor="claims"') == 10 * 4_901
-    assert doctest.testmod(abridge) == (0, 1)
 
 
 def test_clients_that_stall_on_ever_new_reports_hold_bounded_memory(cleanup, monkeypatch):

@@ -99,7 +99,11 @@ def test_only_the_evaluators_owner_exports_the_model_and_promtool_agrees():
             [program("promtool"), "check", "metrics"], input=text, text=True, capture_output=True
         )
         assert (check.returncode, check.stderr) == (0, "")
-        assert {f.name for f in text_string_to_metric_families(text)} == set(map(str, names.CATALOGUE))
+        families = {f.name for f in text_string_to_metric_families(text)}
+        assert {name for name in families if not name.startswith("process_")} == set(
+            map(str, names.CATALOGUE)
+        )
+        assert "process_resident_memory_bytes" in families
 
         site.board.withdraw("claims")
         text = site.get("/metrics").text
