@@ -12,7 +12,7 @@ from cohortwatch.cases.pairing import Pairing, pair_codes
 from cohortwatch.cases.past import Past
 from cohortwatch.counts.aggregates import AGGREGATES, Cases, counted
 from cohortwatch.counts.histogram import occurrences, sum_by_key
-from cohortwatch.counts.tables import Counts, Packing, Table, layout_for
+from cohortwatch.counts.tables import Counts, Packing, TableKey, layout_for
 from cohortwatch.mapping.facts import INELIGIBLE, Predictions, Rows, VersionCodes
 from cohortwatch.mapping.outcomes import off_threshold
 from cohortwatch.monitor.inputs import instant_of
@@ -23,7 +23,7 @@ from cohortwatch.schema.records import Unreadable
 # Facts joined at once: small enough for the processor's cache, large enough to hide numpy's overhead.
 _PIECE = 60_000
 
-ARRIVALS = Table("arrivals")
+ARRIVALS = TableKey("arrivals")
 
 
 class CaseCounter:
@@ -120,7 +120,7 @@ class CaseCounter:
         terms = []
         for name, variant in counted(monitor, scored=encoding.scored):
             if AGGREGATES[name].paired == bool(other):
-                table = Table(name, variant, versions, layout)
+                table = TableKey(name, variant, versions, layout)
                 packing = Packing.of(table, monitor)
                 for keys, amounts in AGGREGATES[name].terms(monitor, variant, cases, *other):
                     terms.append((table, packing.pack(facts.time, 0, *keys), packing.slot_step, amounts))

@@ -11,7 +11,7 @@ from cohortwatch.counts.histogram import Histogram, sum_by_key, total
 from cohortwatch.counts.ledger import LATE_CASES, CaseCounts, Intake, Ints, Ledger, PairCounts, ValueCounts
 from cohortwatch.counts.rollup import rolled_ends
 from cohortwatch.counts.summary import Summary
-from cohortwatch.counts.tables import Counts, Packing, Table, layout_for
+from cohortwatch.counts.tables import Counts, Packing, TableKey, layout_for
 from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.schema.layout import Layout, Projection, encoding_of
@@ -19,7 +19,7 @@ from cohortwatch.schema.layout import Layout, Projection, encoding_of
 # The aggregates that have a field of their own in the ledger.
 _SHAPES = {"cases": CaseCounts, "pairs": PairCounts, "values": ValueCounts, "differences": ValueCounts}
 
-_Parts = list[tuple[Table, Histogram]]
+_Parts = list[tuple[TableKey, Histogram]]
 
 
 class Ledgers:
@@ -31,14 +31,16 @@ class Ledgers:
         self._layout = layout_for(monitor, encoding)
         self._counted = set(counted(monitor, scored=encoding.scored))
         self._projections: dict[Layout, Projection] = {}
-        self._unpacked: dict[Table, tuple[Any, _Parts, Any]] = {}
+        self._unpacked: dict[TableKey, tuple[Any, _Parts, Any]] = {}
         for kind, _ in self._counted:
-            Packing.of(Table(kind, layout=self._layout), monitor)  # refuses a monitor whose keys do not fit
+            Packing.of(
+                TableKey(kind, layout=self._layout), monitor
+            )  # refuses a monitor whose keys do not fit
 
     def of(
         self, counts: Counts, summary: Summary, blind_spots: tuple[str, ...] = (), hidden: Container[str] = ()
     ) -> Ledger:
-        tallies, parts = Counter(summary.tallies), defaultdict[Table, _Parts](list)
+        tallies, parts = Counter(summary.tallies), defaultdict[TableKey, _Parts](list)
         for table, histogram in counts:
             if table.kind == "tally":
                 tallies[table.name] += int(histogram.amounts.sum())
@@ -63,7 +65,7 @@ class Ledgers:
             counted_since={int(slot): int(slots_since[slot]) for slot in np.flatnonzero(slots_since)},
             measured_since=measured_since,
             dropped=summary.dropped,
-            label_arrivals=counts.by_bucket(Table("arrivals"), self._monitor),
+            label_arrivals=counts.by_bucket(TableKey("arrivals"), self._monitor),
             late_cases={
                 int(name.removeprefix(LATE_CASES)): amount
                 for name, amount in sorted(tallies.items())
@@ -92,7 +94,7 @@ class Ledgers:
         return slots_since, measured_since
 
     def _columns(
-        self, table: Table, parts: _Parts, since: Ints, before: dict[Table, tuple[Any, _Parts, Any]]
+        self, table: TableKey, parts: _Parts, since: Ints, before: dict[TableKey, tuple[Any, _Parts, Any]]
     ) -> Any:
         """The table as the ledger holds it, or None if it has no rows."""
         stamp = (since.tobytes(), [id(histogram) for _, histogram in parts])
@@ -112,7 +114,7 @@ class Ledgers:
         self._unpacked[table] = stamp, parts, result if len(columns[0]) else None
         return self._unpacked[table][2]
 
-    def _projected(self, table: Table, histogram: Histogram, present: Packing) -> Histogram:
+    def _projected(self, table: TableKey, histogram: Histogram, present: Packing) -> Histogram:
         if table.layout is None or table.layout == self._layout:
             return histogram
         buckets, slots, *rest = Packing.of(table, self._monitor).unpack(histogram.keys)

@@ -22,7 +22,7 @@ _MOST_TERMS = 64
 Column = tuple[str, int, int]  # a name, a width in bits, and the lowest value
 
 
-class Table(NamedTuple):
+class TableKey(NamedTuple):
     kind: str  # the name of an aggregate, or "arrivals" or "tally", which have no cohorts
     name: str = ""  # of the variant or the tally
     versions: tuple[str, ...] = ()
@@ -44,7 +44,7 @@ class Packing:
             raise BadInput("too many cohorts and classes for so short a bucket; set a longer `bucket`")
 
     @classmethod
-    def of(cls, table: Table, monitor: Monitor) -> "Packing":
+    def of(cls, table: TableKey, monitor: Monitor) -> "Packing":
         keys = {}
         if table.layout:
             keys = {"slot": range(table.layout.cohorts.size), **AGGREGATES[table.kind].keys(monitor)}
@@ -81,9 +81,9 @@ class Counts:
     """Additions wait until someone reads, so a small change to a long history costs little."""
 
     def __init__(self) -> None:
-        self._terms: dict[Table, list[Histogram]] = {}
+        self._terms: dict[TableKey, list[Histogram]] = {}
 
-    def add(self, table: Table, histogram: Histogram) -> None:
+    def add(self, table: TableKey, histogram: Histogram) -> None:
         terms = self._terms.setdefault(table, [])
         terms.append(histogram)
         if len(terms) > _MOST_TERMS:
@@ -91,7 +91,7 @@ class Counts:
 
     def tally(self, name: str, amount: int | np.integer) -> None:
         if amount:
-            self.add(Table("tally", name), Histogram(np.zeros(1, np.int64), np.array([amount], np.int64)))
+            self.add(TableKey("tally", name), Histogram(np.zeros(1, np.int64), np.array([amount], np.int64)))
 
     def absorb(self, other: "Counts") -> None:
         for table, histogram in other:
@@ -102,9 +102,9 @@ class Counts:
             self.add(table, Histogram(keys, -amounts))
 
     def tallied(self, name: str) -> int:
-        return sum(int(term.amounts.sum()) for term in self._terms.get(Table("tally", name), []))
+        return sum(int(term.amounts.sum()) for term in self._terms.get(TableKey("tally", name), []))
 
-    def by_bucket(self, table: Table, monitor: Monitor) -> dict[int, int]:
+    def by_bucket(self, table: TableKey, monitor: Monitor) -> dict[int, int]:
         """A table that has no other key."""
         if table not in self._terms:
             return {}
@@ -122,7 +122,7 @@ class Counts:
         sums = {table: total(terms) for table, terms in self._terms.items()}
         self._terms = {table: [histogram] for table, histogram in sums.items() if len(histogram.keys)}
 
-    def __iter__(self) -> Iterator[tuple[Table, Histogram]]:
+    def __iter__(self) -> Iterator[tuple[TableKey, Histogram]]:
         self.settle()
         return iter([(table, histogram) for table, (histogram,) in self._terms.items()])
 
@@ -138,7 +138,7 @@ class StoredTable(Struct):
     keys: bytes
     amounts: bytes
 
-    def read(self, table: Table, monitor: Monitor) -> Histogram:
+    def read(self, table: TableKey, monitor: Monitor) -> Histogram:
         if table.layout and table.kind not in AGGREGATES:
             raise records.Unreadable(f"an internal topic holds {table.kind}, of a later release; upgrade")
         stored, present = Packing(monitor.bucket_us, self.columns), Packing.of(table, monitor)
@@ -181,7 +181,7 @@ def unpack_counts(packed: bytes, monitor: Monitor) -> Counts:
     stored: _StoredCounts = records.unpack(packed, _StoredCounts)
     counts, layouts = Counts(), list(map(Layout.parse, stored.layouts))
     for each in stored.tables:
-        table = Table(
+        table = TableKey(
             each.kind, each.name, each.versions, None if each.layout is None else layouts[each.layout]
         )
         counts.add(table, each.read(table, monitor))

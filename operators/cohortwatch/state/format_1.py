@@ -16,7 +16,7 @@ from msgspec.structs import asdict, replace
 from cohortwatch.cases.order import Events
 from cohortwatch.cases.past import Past
 from cohortwatch.counts.summary import Summary
-from cohortwatch.counts.tables import Counts, StoredTable, Table
+from cohortwatch.counts.tables import Counts, StoredTable, TableKey
 from cohortwatch.mapping.facts import F, Labels, Predictions
 from cohortwatch.monitor.cohorts import OTHER, UNKNOWN, Cohorts
 from cohortwatch.monitor.inputs import Dimension, Side
@@ -193,7 +193,7 @@ def _counts(packed: bytes, versions: dict[int, str], monitor: Monitor, first: Re
         columns, named = kinds[kind]
         if all(code in versions for code in codes[:named]):
             names = tuple(versions[code] for code in codes[:named])
-            table = Table(kind, name, names, layout if named else None)
+            table = TableKey(kind, name, names, layout if named else None)
             counts.add(
                 table, StoredTable(kind, name, names, None, columns, keys, amounts).read(table, monitor)
             )

@@ -17,7 +17,7 @@ from cohortwatch_streams.kafka.fetching import Fetch
 from cohortwatch_streams.kafka.outlet import Outgoing, send_all
 from cohortwatch_streams.kafka.tables import JournalTable
 from cohortwatch_streams.serve.board import Board
-from cohortwatch_streams.worker.stage import TICK_SECONDS, Setting, Term
+from cohortwatch_streams.worker.stage import TICK_SECONDS, Epoch, Setting
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ ASK_AGAIN_SECONDS = 5.0
 REST, LONGEST_REST_SECONDS = 3, 10
 
 
-class Evaluator:
+class EvaluatorStage:
     def __init__(self, setting: Setting, board: Board) -> None:
         self.topic = setting.topics.counts.name
         self._setting = setting
@@ -38,8 +38,8 @@ class Evaluator:
         self._cursor = 0
         self._changed = self._warned = False
 
-    async def begin(self, term: Term) -> None:
-        if self._partition not in term.partitions(self.topic):
+    async def begin(self, epoch: Epoch) -> None:
+        if self._partition not in epoch.partitions(self.topic):
             self._collector = self._setting.vitals.evaluation_seconds = None
             self._board.withdraw(self._setting.monitor.name)
             if not self._board.is_shared and not self._warned:
@@ -52,7 +52,7 @@ class Evaluator:
         if self._collector is None:
             # Past updates are of no use: the shards are asked for all their counts.
             tp = TopicPartition(*self._partition)
-            self._cursor = (await self._setting.scout.end_offsets([tp]))[tp]
+            self._cursor = (await self._setting.end_finder.end_offsets([tp]))[tp]
             self._collector = Collector(self._setting.monitor)
         self._setting.app.consumer.cursors[self._partition] = self._cursor
         await self._table.open(0, Alerts)
@@ -64,9 +64,9 @@ class Evaluator:
                     self._collector.receive(record.value)
                 self._cursor, self._changed = fetch.end, True
 
-    async def run(self, term: Term) -> None:
+    async def run(self, epoch: Epoch) -> None:
         collector, asked_at, pause = self._collector, -ASK_AGAIN_SECONDS, 0.0
-        while collector and await term.lasts(pause):
+        while collector and await epoch.lasts(pause):
             pause = TICK_SECONDS / 4
             await self._send_outbox()
             if collector.awaited:

@@ -26,7 +26,7 @@ from cohortwatch_streams.connections.registry import Registry, RegistryUnavailab
 from cohortwatch_streams.kafka.fetching import Fetch
 from cohortwatch_streams.kafka.metadata import NoBroker
 from cohortwatch_streams.kafka.outlet import Outgoing, send_all
-from cohortwatch_streams.worker.stage import TICK_SECONDS, Setting, Term
+from cohortwatch_streams.worker.stage import TICK_SECONDS, Epoch, Setting
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ _MOST_SIGHTINGS = 600
 _SIDES: tuple[Side, ...] = ("predictions", "labels")
 
 
-class Intake:
+class IntakeStage:
     def __init__(self, setting: Setting, topic: str, registry: Registry | None) -> None:
         self.topic = topic
         self._setting = setting
@@ -54,10 +54,10 @@ class Intake:
         self._sightings: dict[TP, deque[tuple[int, int]]] = defaultdict(deque)
         self._last_read = time.monotonic()
 
-    async def begin(self, term: Term) -> None:
+    async def begin(self, epoch: Epoch) -> None:
         consumer = self._setting.app.consumer
         await self._describe()
-        if partitions := term.partitions(self.topic):
+        if partitions := epoch.partitions(self.topic):
             consumer.cursors.update(await consumer.committed(partitions, self._described.id))
 
     async def consume(self, fetches: list[Fetch]) -> None:
@@ -72,13 +72,13 @@ class Intake:
                 outgoing += self._rejects(side, mapped, spans)
             await send_all(self._setting.app.producer, outgoing)
 
-    async def run(self, term: Term) -> None:
+    async def run(self, epoch: Epoch) -> None:
         consumer, lag = self._setting.app.consumer, self._setting.vitals.lag
-        partitions = term.partitions(self.topic)
+        partitions = epoch.partitions(self.topic)
         committed: dict[TP, int] = {}
         while partitions:
-            await self._report_progress(partitions, term)
-            going_on = await term.lasts(self._pause())
+            await self._report_progress(partitions, epoch)
+            going_on = await epoch.lasts(self._pause())
             cursors = {tp: consumer.cursors[tp] for tp in partitions}
             if cursors != committed and await consumer.commit_cursors(cursors, self._described.id):
                 committed = cursors
@@ -93,12 +93,12 @@ class Intake:
         period = IDLE_SECONDS if idle else TICK_SECONDS
         return period - time.time() % period
 
-    async def _report_progress(self, partitions: list[TP], term: Term) -> None:
+    async def _report_progress(self, partitions: list[TP], epoch: Epoch) -> None:
         asked_at = self._setting.clock.now()
         try:
             # These are high watermarks, so records behind an open transaction count as unread.
             ends = await asyncio.wait_for(
-                self._setting.scout.end_offsets([TopicPartition(*tp) for tp in partitions]), 5
+                self._setting.end_finder.end_offsets([TopicPartition(*tp) for tp in partitions]), 5
             )
             # Asked after the ends, so that they are known to be this topic's.
             await self._describe()
@@ -115,7 +115,7 @@ class Intake:
             ranges.append(_empty(tp, cursor, cursor))
             while sightings and sightings[0][1] <= cursor:
                 ranges[-1].read_until = sightings.popleft()[0]
-        if not term.over.is_set():
+        if not epoch.over.is_set():
             await self._tell_shards(ranges)
 
     async def _read(self, reader: EventReader, records: list[Any]) -> Mapped[Any]:

@@ -1,4 +1,4 @@
-"""One monitor's Faust app: its agents, and their terms between rebalances."""
+"""One monitor's Faust app: its agents, and their epochs between rebalances."""
 
 import asyncio
 import itertools
@@ -17,10 +17,10 @@ from cohortwatch_streams.kafka.metadata import NoBroker
 from cohortwatch_streams.kafka.topics import Topics, group_of, safe_replicas
 from cohortwatch_streams.serve.board import Board
 from cohortwatch_streams.serve.vitals import Vitals
-from cohortwatch_streams.worker.evaluator import Evaluator
-from cohortwatch_streams.worker.intake import Intake
-from cohortwatch_streams.worker.shards import Shards
-from cohortwatch_streams.worker.stage import Setting, Stage, Term
+from cohortwatch_streams.worker.evaluator import EvaluatorStage
+from cohortwatch_streams.worker.intake import IntakeStage
+from cohortwatch_streams.worker.shards import ShardStage
+from cohortwatch_streams.worker.stage import Epoch, Setting, Stage
 from cohortwatch_streams.worker.startup import Cluster, Prepared, input_topics
 
 WATCH_SECONDS = 2
@@ -47,7 +47,7 @@ class Pipeline:
             broker_session_timeout=cluster.session_seconds,
             datadir=data_dir,
         )
-        self._scout = AIOKafkaConsumer(**cluster.client_options)
+        self._end_finder = AIOKafkaConsumer(**cluster.client_options)
         self._vitals = vitals
         self._embedded = cluster.embedded
         self._setting = setting = Setting(
@@ -56,7 +56,7 @@ class Pipeline:
             prepared.revision,
             Topics.of(monitor),
             self._app,
-            self._scout,
+            self._end_finder,
             cluster.metadata,
             prepared.clock,
             vitals,
@@ -64,23 +64,23 @@ class Pipeline:
         self._tasks: list[asyncio.Task[None]] = []
         # The evaluator begins first, so that it hears what the shards say when they begin.
         self._stages: list[Stage] = [
-            Evaluator(setting, board),
-            Shards(setting),
-            *(Intake(setting, topic, registry) for topic in input_topics(monitor)),
+            EvaluatorStage(setting, board),
+            ShardStage(setting),
+            *(IntakeStage(setting, topic, registry) for topic in input_topics(monitor)),
         ]
-        self._term = Term(set())
-        self._in_term = asyncio.Lock()
+        self._epoch = Epoch(set())
+        self._in_epoch = asyncio.Lock()
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         for stage in self._stages:
             self._declare_agent(stage)
-        self._app.on_partitions_revoked.connect(self._end_term, weak=False)
+        self._app.on_partitions_revoked.connect(self._end_epoch, weak=False)
 
     async def run(self) -> None:
         """Returns only by raising. Whatever was not committed is read again by the next owner."""
-        await self._scout.start()
+        await self._end_finder.start()
         work = (
             self._run_faust(),
-            self._serve_terms(),
+            self._serve_epochs(),
             self._watch_membership(),
             self._watch_recovery(),
             self._watch_cluster(),
@@ -90,12 +90,12 @@ class Pipeline:
         done.pop().result()
 
     async def stop(self) -> None:
-        for step in (self._end_term, self._app.stop):
+        for step in (self._end_epoch, self._app.stop):
             # Not `wait_for`, which would wait for a step that does not let itself be cancelled.
             self._tasks.append(asyncio.create_task(step()))
             await asyncio.wait(self._tasks[-1:], timeout=_STEP_SECONDS)
         self._app.abandon()
-        self._tasks.append(asyncio.create_task(self._scout.stop()))
+        self._tasks.append(asyncio.create_task(self._end_finder.stop()))
         await asyncio.wait(self._tasks[-2:], timeout=_STEP_SECONDS)
         for task in self._tasks:
             task.cancel()
@@ -132,7 +132,7 @@ class Pipeline:
         while True:
             await asyncio.sleep(1)
             before, cursors = cursors, dict(self._app.consumer.cursors)
-            waiting = not self._vitals.ready and not self._in_term.locked() and self._app.is_assigned
+            waiting = not self._vitals.ready and not self._in_epoch.locked() and self._app.is_assigned
             stuck = stuck + 1 if waiting and cursors == before else 0
             if stuck > _STUCK_SECONDS:
                 raise Failure(f"reading the stored state has stood still for {_STUCK_SECONDS} s")
@@ -161,28 +161,28 @@ class Pipeline:
         sent = await self._app.producer.send(self._setting.topics.clock.name, None, b"", 0, None, None)
         return await asyncio.shield(sent)
 
-    async def _serve_terms(self) -> None:
+    async def _serve_epochs(self) -> None:
         while await self._app.recovered.wait():
-            async with self._in_term:
+            async with self._in_epoch:
                 if not self._app.recovered.is_set():
                     continue
                 self._app.recovered.clear()
-                self._term = term = Term(self._app.consumer.assignment())
+                self._epoch = epoch = Epoch(self._app.consumer.assignment())
                 for stage in self._stages:
-                    if not term.over.is_set():
-                        await stage.begin(term)
-                if not term.over.is_set():
+                    if not epoch.over.is_set():
+                        await stage.begin(epoch)
+                if not epoch.over.is_set():
                     self._vitals.became_ready()
-                    running = [asyncio.create_task(stage.run(term)) for stage in self._stages]
+                    running = [asyncio.create_task(stage.run(epoch)) for stage in self._stages]
                     try:
-                        await asyncio.gather(term.over.wait(), *running)
+                        await asyncio.gather(epoch.over.wait(), *running)
                     finally:
                         for task in running:
                             task.cancel()
 
-    async def _end_term(self, *sender: Any, **signal: Any) -> None:
+    async def _end_epoch(self, *sender: Any, **signal: Any) -> None:
         self._vitals.ready = False
         self._app.recovered.clear()
-        self._term.over.set()
-        async with self._in_term:
+        self._epoch.over.set()
+        async with self._in_epoch:
             self._app.consumer.cursors.clear()

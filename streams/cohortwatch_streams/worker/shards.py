@@ -8,10 +8,10 @@ from cohortwatch.state.shard import Checkpoint, Shard
 from cohortwatch_streams.kafka.fetching import Fetch
 from cohortwatch_streams.kafka.outlet import Outgoing, send_all
 from cohortwatch_streams.kafka.tables import JournalTable
-from cohortwatch_streams.worker.stage import TICK_SECONDS, Setting, Term
+from cohortwatch_streams.worker.stage import TICK_SECONDS, Epoch, Setting
 
 
-class Shards:
+class ShardStage:
     def __init__(self, setting: Setting) -> None:
         self.topic = setting.topics.facts.name
         self._setting = setting
@@ -19,12 +19,12 @@ class Shards:
         # A checkpoint runs in a thread, so that probes are answered while a large shard is swept.
         self._busy = asyncio.Lock()
 
-    async def begin(self, term: Term) -> None:
-        for tp in term.partitions(self.topic):
+    async def begin(self, epoch: Epoch) -> None:
+        for tp in epoch.partitions(self.topic):
             recover = partial(Shard, self._setting.monitor, self._setting.first, tp.partition)
             shard = await self._table.open(tp.partition, recover)
-            if shard is None or term.over.is_set():
-                term.over.set()
+            if shard is None or epoch.over.is_set():
+                epoch.over.set()
                 return
             self._setting.app.consumer.cursors[tp] = shard.cursor
 
@@ -35,7 +35,7 @@ class Shards:
                 if shard and shard.cursor == fetch.start:
                     shard.receive((record.value for record in fetch.records()), fetch.end)
 
-    async def run(self, term: Term) -> None:
+    async def run(self, epoch: Epoch) -> None:
         vitals, shards = self._setting.vitals, self._table.states
         going_on = True
         while going_on:
@@ -43,12 +43,12 @@ class Shards:
                 writes = [
                     asyncio.create_task(self._store(number, await asyncio.to_thread(shard.checkpoint)))
                     for number, shard in list(shards.items())
-                    if shard.dirty and not term.over.is_set()
+                    if shard.dirty and not epoch.over.is_set()
                 ]
                 await asyncio.gather(*writes)
             vitals.open_cases = {number: shard.state.open_cases for number, shard in shards.items()}
             vitals.state_bytes = {number: shard.state.nbytes for number, shard in shards.items()}
-            going_on = await term.lasts(TICK_SECONDS)
+            going_on = await epoch.lasts(TICK_SECONDS)
 
     async def _store(self, number: int, checkpoint: Checkpoint) -> None:
         monitor, topics, producer = self._setting.monitor, self._setting.topics, self._setting.app.producer

@@ -27,13 +27,13 @@ class Setting:
     revision: Revision
     topics: Topics
     app: App
-    scout: AIOKafkaConsumer  # asks for end offsets without queueing behind a fetch
+    end_finder: AIOKafkaConsumer  # asks for end offsets without queueing behind a fetch
     metadata: Metadata
     clock: Clock
     vitals: Vitals
 
 
-class Term:
+class Epoch:
     """The time from one recovery to the next rebalance, in which the partitions of this worker are fixed."""
 
     def __init__(self, partitions: set[TP]) -> None:
@@ -44,7 +44,7 @@ class Term:
         return sorted(tp for tp in self._partitions if tp.topic == topic)
 
     async def lasts(self, seconds: float) -> bool:
-        """Wait this long, and say whether the term goes on."""
+        """Wait this long, and say whether the epoch goes on."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self.over.wait(), seconds)
         return not self.over.is_set()
@@ -53,11 +53,11 @@ class Term:
 class Stage(Protocol):
     topic: str
 
-    async def begin(self, term: Term) -> None:
-        """Take over the term's partitions, and set their cursors."""
+    async def begin(self, epoch: Epoch) -> None:
+        """Take over the epoch's partitions, and set their cursors."""
 
     async def consume(self, fetches: list[Fetch]) -> None:
         """The agent's body. The cursors move when it returns."""
 
-    async def run(self, term: Term) -> None:
+    async def run(self, epoch: Epoch) -> None:
         """Do the periodic work. No journal is written after this returns."""
