@@ -13,7 +13,7 @@ from cohortwatch import limits
 from cohortwatch.cases.counter import ARRIVALS, CaseCounter
 from cohortwatch.cases.expiry import still_needed
 from cohortwatch.cases.join import is_earliest_of_its_case
-from cohortwatch.cases.order import Events, Keys, among, distinct, rows_among, union
+from cohortwatch.cases.order import Events, Flags, Keys, among, distinct, rows_among, union
 from cohortwatch.cases.past import Past
 from cohortwatch.cases.runs import SortedRuns
 from cohortwatch.cases.versions import MOST_VERSIONS, Admission, listed_name
@@ -119,9 +119,7 @@ class JoinState:
         self._admission.keep_open(survivors.predictions.version)
         if survivors.size == events.size:
             return False
-        touched = union(events.predictions.key[~stays[0]], events.labels.key[~stays[1]])
-        self.closed.absorb(self._count(events.of(touched)))
-        self.closed.retract(self._count(survivors.of(touched)))
+        self._move_to_closed(events, survivors, stays)
         labels = events.labels[~stays[1]]
         orphans = labels.time[~among(labels.key, events.predictions.key)]
         self.past.note_closed(self._monitor, events.predictions.time[~stays[0]], orphans)
@@ -164,6 +162,17 @@ class JoinState:
         """How the counts changed since the last call."""
         changes, self._changes = self._changes, Counts()
         return changes
+
+    def _move_to_closed(self, events: Events, survivors: Events, stays: tuple[Flags, Flags]) -> None:
+        """By the invariant, it is enough to count the smaller part: what goes, or what stays."""
+        if 2 * survivors.size < events.size:
+            self.closed = Counts()
+            self.closed.absorb(self.counts)
+            self.closed.retract(self._count(survivors))
+            return
+        touched = union(events.predictions.key[~stays[0]], events.labels.key[~stays[1]])
+        self.closed.absorb(self._count(events.of(touched)))
+        self.closed.retract(self._count(survivors.of(touched)))
 
     def _timely(
         self, new: Predictions, known: Events, versions: Mapping[int, str]

@@ -55,7 +55,7 @@ def _application(board: Board, vitals: Mapping[str, Vitals], access: Access) -> 
         route = request.match_info.route.name
         if route not in _PUBLIC and route != "answer":  # which has its token in its body
             access.check(request, gate=route == "verdict")
-        return await transfers.send(request, await handler(request))
+        return await transfers.answer(request, handler)
 
     async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(_HEADERS)

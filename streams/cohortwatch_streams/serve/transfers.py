@@ -5,21 +5,29 @@ What is left is that each can keep an old report alive, and that there can be an
 """
 
 import asyncio
+from collections import defaultdict
 from contextlib import suppress
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 SLICE_BYTES = 64 << 10
 MOST_TRANSFERS = 256
 MOST_BYTES = 128 << 20  # of different bodies on their way out, beside the newest
 STALL_SECONDS = 30
+BUILT_AT_ONCE = 4  # for each route
 
 
 class Transfers:
     def __init__(self) -> None:
         self._running: dict[asyncio.Transport, bytes] = {}  # the one that has waited longest comes first
+        self._turns = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(BUILT_AT_ONCE))
 
-    async def send(self, request: web.Request, whole: web.StreamResponse) -> web.StreamResponse:
+    async def answer(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        # A crowd would otherwise build all its bodies before any that was cut off had let go of its own.
+        async with self._turns[getattr(request.match_info.route.resource, "canonical", "")]:
+            await asyncio.sleep(0)
+            whole = await handler(request)
         body, transport = getattr(whole, "body", None), request.transport
         if (
             not isinstance(body, bytes)

@@ -2,6 +2,7 @@
 
 import socket
 import tracemalloc
+from contextlib import suppress
 
 import pytest
 
@@ -52,3 +53,20 @@ def test_clients_that_stall_on_ever_new_reports_hold_bounded_memory(cleanup, mon
             assert client.recv(12) == b"HTTP/1.1 200"
         assert len(site.get("/api/v1/monitors/claims/report").text) > 10_000_000
         wait_until(lambda: tracemalloc.get_traced_memory()[0] < 120e6, "memory to be bounded", 5)
+
+
+def test_a_crowd_that_waits_for_one_scrape_holds_bounded_memory(huge, cleanup):
+    with serving(monitor()) as site:
+        site.publish(huge)
+        clients = [
+            cleanup.enter_context(socket.create_connection(("127.0.0.1", site.port))) for _ in range(100)
+        ]
+        size = len(site.get("/metrics").text)
+        tracemalloc.start()
+        cleanup.callback(tracemalloc.stop)
+        for client in clients:
+            client.sendall(b"GET /metrics HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n")
+        for client in clients:
+            with suppress(ConnectionError):
+                client.recv(1)
+        assert tracemalloc.get_traced_memory()[1] < transfers.MOST_BYTES + 25 * size < 50 * size
