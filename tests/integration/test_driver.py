@@ -1,14 +1,20 @@
 """The contract with the private parts of aiokafka and Faust. Run this first when either is upgraded."""
 
 import asyncio
+import gc
+import weakref
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from confluent_kafka import Producer
 from faust.types import TP
 
+from cohortwatch.monitor.parse import parse_monitor
 from cohortwatch_streams.kafka import driver
 from cohortwatch_streams.kafka.fetching import fetch
+from cohortwatch_streams.worker import run
+from tests.integration.test_mistakes import new_monitor
 from tests.integration.topics import produce, unique
+from tests.services import free_port
 
 
 def test_fetches_start_at_the_cursor_and_leave_out_aborted_records(kafka):
@@ -34,6 +40,8 @@ def test_fetches_start_at_the_cursor_and_leave_out_aborted_records(kafka):
             consumer.assign([TopicPartition(topic, 0)])
             for cursor in cursors:
                 values = []
+                if cursor == 1:
+                    consumer._fetcher._fetch_task.cancel()  # as a broker's death can do
                 while cursor < 16:
                     for each in await fetch(consumer, {TP(topic, 0): cursor}, 1):
                         assert each.start == cursor
@@ -76,3 +84,28 @@ def test_a_delivery_that_faust_drops_comes_again(kafka, monkeypatch):
         return values, app.consumer.cursors
 
     assert asyncio.run(asyncio.wait_for(received(), 60)) == ([b"b", b"c"], {TP(topic, 0): 3})
+
+
+def test_a_monitor_that_is_started_again_lets_go_of_its_old_state(kafka, monkeypatch):
+    name, text = new_monitor(kafka)
+    produce(kafka, kafka.create_topic(f"cohortwatch.{name}.facts", 2), [b"not a record of ours"])
+    made = []
+
+    class Watched(run.Pipeline):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            made.append(weakref.ref(self))
+
+    monkeypatch.setattr(run, "Pipeline", Watched)
+
+    async def first_is_gone():
+        worker = asyncio.create_task(run.run_worker([parse_monitor(text)], kafka.address, port=free_port()))
+        while len(made) < 2 or made[0]():
+            await asyncio.sleep(0.2)
+            gc.collect()
+            assert len(made) < 3 and not worker.done()
+        worker.cancel()
+        await asyncio.wait([worker])
+
+    monkeypatch.setattr(run, "keep_memory_tidy", asyncio.Event().wait)
+    asyncio.run(first_is_gone())

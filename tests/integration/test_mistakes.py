@@ -171,6 +171,10 @@ public class Managed implements org.apache.kafka.server.policy.CreateTopicPolicy
             throw new PolicyViolationException("segment.ms is too low");
         if (topic.configs().containsKey("min.cleanable.dirty.ratio"))
             throw new PolicyViolationException("min.cleanable.dirty.ratio may not be set");
+        if (Long.parseLong(topic.configs().getOrDefault("delete.retention.ms", "86400000")) < 86400000)
+            throw new PolicyViolationException("delete.retention.ms is too low");
+        if (Long.parseLong(topic.configs().getOrDefault("retention.ms", "604800000")) < 604800000)
+            throw new PolicyViolationException("retention.ms is too low");
         if (topic.numPartitions() > 4)
             throw new PolicyViolationException("too many partitions");
     }
@@ -196,7 +200,7 @@ def test_topics_are_made_without_the_tuning_that_a_broker_refuses(cleanup, tmp_p
     refused = check(kafka, monitor.replace("shards: 2", "shards: 8"), tmp_path)
     assert refused.status == 2 and "too many partitions" in refused.out
     assert (
-        "changelog will be made without min.cleanable.dirty.ratio, segment.ms,"
+        "changelog will be made without delete.retention.ms, min.cleanable.dirty.ratio, segment.ms,"
         in check(kafka, monitor, tmp_path).out
     )
     assert (

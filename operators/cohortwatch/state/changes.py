@@ -12,6 +12,7 @@ from cohortwatch.monitor.inputs import instant_of
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.schema.layout import Layout, Projection
 from cohortwatch.schema.revisions import Revision, mixed_meanings, revised
+from cohortwatch.state import format_1
 from cohortwatch.state.shard import Shard
 
 _THRESHOLDS = ("predictions.threshold", "predictions.thresholds", "predictions.threshold_changes")
@@ -101,12 +102,13 @@ class FileChange:
         before, now = self.stored.settings, self.wanted.settings
         for name in sorted({*now["numeric metrics"]} - {*before["numeric metrics"]}):
             yield f"{name} will cover the open cases and later ones; `load` can give it the closed ones"
+        unknown = format_1.UNSTORED if self.stored.retention is None else ()
         for key in self._changed_keys():
             if key.endswith(".topic"):
                 yield f"{now[key]} will be read from its start, and {before[key]} no further"
             elif key == "predictions.threshold_changes":
                 yield "cases from the time of a threshold change are shown as a version of their own"
-            elif key not in _SAID_ELSEWHERE:
+            elif key not in _SAID_ELSEWHERE and key.partition(".")[2] not in unknown:
                 yield f"{key} changes for events that are read from now on; all counts stay"
         if self.stored.retention not in (None, self.wanted.retention):
             kept = format_duration(self.monitor.retention_us)

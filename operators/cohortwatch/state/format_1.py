@@ -35,6 +35,8 @@ _COLUMNS = {
     Labels: "key:<u8 check:<u4 time:<i8 value:real",
 }
 _SWEEPS = 8
+# The keys of `predictions` and `labels` that its definition left out.
+UNSTORED = ("format", "envelope", "each", "time_format", "thresholds", "missing", "final")
 
 
 class _Definition(Struct):

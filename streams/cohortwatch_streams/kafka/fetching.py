@@ -4,6 +4,7 @@ The public API builds a dataclass for each record, which costs as much as all th
 """
 
 import asyncio
+import logging
 import struct
 from collections.abc import Iterator, Mapping
 from itertools import chain
@@ -21,6 +22,8 @@ from aiokafka.record.memory_records import MemoryRecords
 from faust.types import TP
 
 from cohortwatch.errors import Failure
+
+log = logging.getLogger(__name__)
 
 # The start of a record batch: its first offset, its length from there on, an epoch, its format and checksum.
 _HEADER = struct.Struct(">qiibI")
@@ -92,6 +95,7 @@ aiokafka.conn.READER_LIMIT = 32 << 20
 async def fetch(consumer: AIOKafkaConsumer, cursors: Mapping[TP, int], timeout: float) -> list[Fetch]:
     """What lies at each cursor. A fetch whose cursor the caller does not move on is simply made again."""
     fetcher, subscriptions = consumer._fetcher, consumer._subscription
+    _keep_fetching(fetcher)
     with subscriptions.fetch_context():
         assignment = subscriptions.subscription and subscriptions.subscription.assignment
         if subscriptions.reassignment_in_progress or not assignment:
@@ -129,6 +133,16 @@ async def fetch(consumer: AIOKafkaConsumer, cursors: Mapping[TP, int], timeout: 
                 cursor = end
             fetcher.seek_to(tp, cursor)
     return fetches + [gap for tp in out_of_range if (gap := await _deleted(consumer, tp, wanted[tp]))]
+
+
+def _keep_fetching(fetcher: Any) -> None:
+    """aiokafka's fetching task can die when a broker does, and nothing then says so or starts it again."""
+    task = fetcher._fetch_task
+    if task.done() and not fetcher._closed:
+        error = None if task.cancelled() else task.exception()
+        log.info("Fetching had stopped (%r); starting it again", error and error.__cause__)
+        fetcher._pending_tasks = {each for each in fetcher._pending_tasks if not each.done()}
+        fetcher._fetch_task = asyncio.create_task(fetcher._fetch_requests_routine())
 
 
 def _committed(response: Any) -> tuple[list[tuple[DefaultRecordBatch, int]], int]:

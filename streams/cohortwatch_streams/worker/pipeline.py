@@ -95,6 +95,8 @@ class Pipeline:
             self._tasks.append(asyncio.create_task(step()))
             await asyncio.wait(self._tasks[-1:], timeout=_STEP_SECONDS)
         self._app.abandon()
+        # The signal belongs to Faust's class, and would keep all the state alive beside the next try's.
+        self._app.on_partitions_revoked.disconnect(self._end_epoch, weak=False)
         self._tasks.append(asyncio.create_task(self._end_finder.stop()))
         await asyncio.wait(self._tasks[-2:], timeout=_STEP_SECONDS)
         for task in self._tasks:

@@ -89,20 +89,23 @@ class _Supervisor:
         while True:
             try:
                 await self._run(monitor, vitals)
-            except Exception as raised:
-                error = self._explained(raised)
-            before = vitals.failure
-            vitals.failed(str(error) if isinstance(error, BadInput | Failure) else repr(error))
-            self.board.withdraw(monitor.name)
-            if all(each.failure and not each.has_run for each in self.vitals.values()):
-                raise error
-            if vitals.failure != before:
-                bug = None if isinstance(error, BadInput | Failure) else error
-                log.error(
-                    "Monitor %s has stopped, and will retry: %s", monitor.name, vitals.failure, exc_info=bug
-                )
-            pause = min(2 * pause, LONGEST_RETRY_SECONDS) if before else FIRST_RETRY_SECONDS
+            except Exception as error:
+                pause = min(2 * pause, LONGEST_RETRY_SECONDS) if vitals.failure else FIRST_RETRY_SECONDS
+                self._note_failure(monitor, self._explained(error))
             await asyncio.sleep(pause)
+
+    def _note_failure(self, monitor: Monitor, error: Exception) -> None:
+        """Keeps only the error's words, since its traceback holds all the monitor's state."""
+        vitals, foreseen = self.vitals[monitor.name], isinstance(error, BadInput | Failure)
+        before, cause = vitals.failure, str(error) if foreseen else repr(error)
+        vitals.failed(cause)
+        self.board.withdraw(monitor.name)
+        if all(each.failure and not each.has_run for each in self.vitals.values()):
+            raise error
+        if cause != before:
+            log.error(
+                "Monitor %s has stopped, and will retry: %s", monitor.name, cause, exc_info=not foreseen
+            )
 
     async def _run(self, monitor: Monitor, vitals: Vitals) -> None:
         prepared = await prepare(monitor, self.cluster, input_topics(monitor))
