@@ -5,7 +5,7 @@ from zlib import crc32
 
 import numpy as np
 
-from benchmarks.study import comparisons, findings, intervals
+from benchmarks.study import comparisons, findings, intervals, production
 
 PARTS = {
     part.__name__: part
@@ -21,7 +21,7 @@ PARTS = {
         findings.gaps,
         comparisons.promotions,
     )
-}
+} | production.PARTS
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}")

@@ -21,11 +21,10 @@ from benchmarks.study.world import (
     outcomes,
     traffic,
 )
-from cohortwatch.decisions.findings import incidents_of
-from cohortwatch.decisions.frame import frame_of
-from cohortwatch.decisions.history import History
-from cohortwatch.decisions.memo import Memo
-from cohortwatch.decisions.watches import watches_of
+from cohortwatch.detection.incidents import incidents_of
+from cohortwatch.detection.tracks import tracks_of
+from cohortwatch.detection.watches import watches_of
+from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.instants import DAY
 from cohortwatch.report.build import Reporter
 
@@ -35,16 +34,28 @@ CHANGE = {"changes": [{"metric": FNR}]}
 EVERY_RULE = {**BUDGET, **CHANGE, "gaps": [{"metric": FNR, "across": "region", "max": 0}]}
 
 
-def incidents(monitor, counts, kinds=None, pending=0):
+def episodes(monitor, ledger, as_of, kinds=None):
     """Every episode of the run. The product finds them by replaying the days, so one call covers them all."""
-    ledger, as_of = ledger_of({"v1": counts}), matured(len(counts) - pending, monitor)
-    history = History(monitor, ledger, "v1", frame_of(monitor, ledger, as_of, True))
+    snapshot = Snapshot(monitor, ledger, as_of, labels_complete=True)
     return [
         incident
         for watch in watches_of(monitor)
         if kinds is None or watch.kind in kinds
-        for incident in incidents_of(monitor, watch, history, [], as_of, [], Memo())
+        for track in tracks_of(snapshot)
+        for incident in incidents_of(snapshot, watch, track)
     ]
+
+
+def incidents(monitor, counts, kinds=None, pending=0):
+    """The same for one version, which goes on after these periods."""
+    going_on = counts if pending else np.concatenate([counts, counts[-1:]])
+    ledger = ledger_of({"v1": going_on}, bucket=monitor.bucket_us)
+    return episodes(monitor, ledger, matured(len(counts) - pending, monitor), kinds)
+
+
+def in_a_year(monitor, counts, pending=0):
+    """A report looks back a year in whole months, so the first weeks need a look of their own."""
+    return incidents(monitor, counts[:90]) + incidents(monitor, counts, pending=pending)
 
 
 def day_of(incident, end):
@@ -99,7 +110,7 @@ def false_alarms(rng, runs):
         ("All regions wobble together, 180 days, `changes`", change, wobbling(VOLUME, 1)),
         ("The same at 100 times the volume", change, wobbling(100 * VOLUME, 1)),
     ]:
-        found = [incidents(monitor, run(rng), pending=30 * (run is as_labels_come)) for _ in range(runs)]
+        found = [in_a_year(monitor, run(rng), pending=30 * (run is as_labels_come)) for _ in range(runs)]
         confirmed = [any(incident.confirmed for incident in each) for each in found]
         rows.append([name, share(map(bool, found)), share(confirmed)])
     return table(["Healthy model", "Runs with any finding", "With a confirmed one"], rows)
@@ -173,7 +184,7 @@ def delays(rng, runs):
             columns[name].append(days([min(day[day > onset], default=np.inf) - onset for day in raised]))
     healthy = [outcomes(rng, traffic(rng, YEAR)) for _ in range(runs // 2)]
     for name, monitor in rules.items():
-        columns[name].append(share(bool(incidents(monitor, observed(truth))) for truth in healthy))
+        columns[name].append(share(bool(in_a_year(monitor, observed(truth))) for truth in healthy))
     for name, alarms in peers.DETECTORS.items():
         cohorts = ([truth.sum(axis=1), *truth.swapaxes(0, 1)] for truth in healthy)
         columns[name].append(share(any(len(alarms(rng, cohort)) for cohort in each) for each in cohorts))

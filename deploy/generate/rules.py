@@ -16,6 +16,7 @@ SEEN = "monitor:cohortwatch_last_seen_timestamp_seconds:max"
 INTAKE = "monitor_tally:cohortwatch_intake_events:max"
 JOINED = "monitor:cohortwatch_joined_labels:max"
 FINDING = "finding:cohortwatch_finding:held"
+VERSION = "finding_version:cohortwatch_finding:held"
 EVIDENCE = "finding_field:cohortwatch_finding_evidence:held"
 
 FORGET_SECONDS = 86_400  # a monitor that no worker has run for this long counts as retired
@@ -45,7 +46,8 @@ def _recordings() -> list[Rule]:
 
     evidence = f"{names.FINDING}_(.+)"
     by_field = f'label_replace({{__name__=~"{evidence}"}}, "field", "$1", "__name__", "{evidence}")'
-    about = "monitor, owner, finding, kind, certainty, version, metric, cohort, missing_labels"
+    # Without the version, so that one incident stays one alert, and stays silenced, through each release.
+    about = "monitor, owner, finding, kind, certainty, metric, cohort, missing_labels"
     expressions = {
         # topk keeps one owner for each monitor when the monitor file names a new one.
         SEEN: f"topk by (monitor) (1, max by (monitor, owner) (timestamp({names.MONITOR}))"
@@ -53,6 +55,7 @@ def _recordings() -> list[Rule]:
         INTAKE: f"max by (monitor, tally) ({names.INTAKE}) and on (monitor) {CURRENT}",
         JOINED: f"{_tally('labels')} - {_tally('orphan_labels')}",
         FINDING: held(FINDING, f"max by ({about}) ({names.FINDING})"),
+        VERSION: held(VERSION, f"max by (monitor, finding, version) ({names.FINDING})"),
         EVIDENCE: held(EVIDENCE, f"max by (monitor, finding, field) ({by_field})"),
     }
     return [{"record": name, "expr": expression} for name, expression in expressions.items()]
@@ -69,11 +72,13 @@ def _finding_alerts() -> list[Rule]:
 
     count, number, moment = 'printf "%.12g"', 'printf "%.3g"', "humanizeTimestamp"
     of = names.EVIDENCE
+    version = _lookup(f"{VERSION}{{monitor=%q,finding=%q}}", ["monitor", "finding"], "", 'label "version"')
     summary = (
-        "{{ $labels.monitor }}, version {{ $labels.version }}: {{ $labels.metric }} "
+        f"{{{{ $labels.monitor }}}}, version {version}: {{{{ $labels.metric }}}} "
         f'{{{{ if eq $labels.cohort "{names.EVERYONE}" }}}}overall'
         "{{ else }}in {{ $labels.cohort }}{{ end }} "
         '{{ if eq $labels.kind "budget" }}is outside its budget'
+        '{{ else if eq $labels.metric "share_of_cases" }}has all but vanished'
         '{{ else if eq $labels.kind "gap" }}is worse than in another cohort by more than the allowed gap'
         '{{ else if eq $labels.kind "change" }}is worse than in its own past'
         "{{ else }}is worse than the incumbent's{{ end }}"
@@ -193,6 +198,15 @@ def _feed_alerts() -> list[Rule]:
 
     return [
         _alert(
+            "PredictionsStopped",
+            _with_owner(f"max by (monitor) ({names.DECISION_OVERDUE}) > 0"),
+            wait="5m",
+            scope="serving",  # what was found before they stopped still holds, so this mutes nothing
+            summary="{{ $labels.monitor }} gets no predictions",
+            description="The pause is {{ $value | humanizeDuration }} longer than nights and weekends "
+            "explain. If the model is still in use, nothing is watching it.",
+        ),
+        _alert(
             "LabelsSilent",
             _with_owner(f"max by (monitor) ({names.LABEL_SILENCE}) > {patience}"),
             wait="5m",
@@ -263,10 +277,11 @@ def _recent(expression: str, window: str) -> str:
     return f"({expression} - min_over_time({expression}[{window}1s:1m]))"
 
 
-def _lookup(query: str, labels: list[str], style: str) -> str:
-    """Template text for one number. `%q` in the query stands for each label, safely quoted."""
+def _lookup(query: str, labels: list[str], style: str, part: str = "value") -> str:
+    """Template text for one `part` of a series. `%q` in the query stands for each label, safely quoted."""
     arguments = " ".join(f"$labels.{label}" for label in labels)
+    shown = f"{part} | {style}" if style else part
     return (
-        f"{{{{ with printf `{query}` {arguments} | query }}}}{{{{ . | first | value | {style} }}}}"
+        f"{{{{ with printf `{query}` {arguments} | query }}}}{{{{ . | first | {shown} }}}}"
         "{{ else }}unknown{{ end }}"
     )

@@ -65,7 +65,7 @@ def gate(
     review = _review(predictions, labels, options)
     wanted = _given({"incumbent": incumbent, "challenger": challenger, "metric": metric})
     rules = review.monitor.comparisons
-    if not any(all(getattr(rule, key) == text for key, text in wanted.items()) for rule in rules):
+    if not any(all(getattr(rule, key) in (None, text) for key, text in wanted.items()) for rule in rules):
         raise BadInput(f"the monitor has no `comparisons`{f' with {wanted}' if rules else ''} to decide")
     return verdict_of(review.report(), **wanted)
 

@@ -14,7 +14,6 @@ CLAIMS = {"monitor": "claims", "owner": "claims-review"}
 NORTH = {
     "finding": "f1",
     "kind": "budget",
-    "version": "v1",
     "metric": "false_negative_rate",
     "cohort": "region=north",
     "missing_labels": "worst_case",
@@ -60,8 +59,9 @@ def worker(history=0, owner="claims-review", **span):
     ]
 
 
-def finding(certainty="confirmed", kind="budget", **span):
-    found = series("finding", 1, owner="claims-review", certainty=certainty, **NORTH | {"kind": kind}, **span)
+def finding(certainty="confirmed", kind="budget", version="v1", **span):
+    about = NORTH | {"kind": kind, "version": version}
+    found = series("finding", 1, owner="claims-review", certainty=certainty, **about, **span)
     for name, value in EVIDENCE.items():
         found += series(f"finding_{name}", value, finding="f1", **span)
     return found
@@ -143,6 +143,23 @@ TIMELINES = {
     ),
     "a retired monitor's finding is let go after a day": fires(
         "FindingConfirmed", worker(end=5) + finding(end=5), at=[1440], quiet=[1450], **CONFIRMED
+    ),
+    "a finding stays one alert through a release": fires(
+        "FindingConfirmed",
+        worker() + finding(version="v0", end=5, instance="b") + finding(start=5),
+        at=[5],
+        quiet=[],
+        **CONFIRMED,
+    ),
+    "predictions stop": fires(
+        "PredictionsStopped",
+        worker() + series("decision_overdue_seconds", lambda minute: 60 * (minute - 10) * (10 < minute < 30)),
+        at=[16],
+        quiet=[10, 15, 30],
+        labels=CLAIMS | {"scope": "serving"},
+        summary="claims gets no predictions",
+        description="The pause is 6m 0s longer than nights and weekends explain. "
+        "If the model is still in use, nothing is watching it.",
     ),
     "a suspected finding never pages": never("FindingConfirmed", worker() + finding("suspected")),
     "a suspected finding opens a ticket": fires(

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from cohortwatch.alerts.events import cloud_event
-from cohortwatch.report.model import Report
+from cohortwatch.report.model import Finding, Report
 from cohortwatch.schema import records
 from cohortwatch.state.journal import Entry, Journal
 
@@ -21,6 +21,8 @@ class Stored(Struct, kw_only=True):
     # Findings as plain data, so that what is stored does not depend on the report's fields.
     open: dict[str, dict[str, Any]] = {}
     outbox: list[tuple[str, bytes]] = []  # the finding's id and the event
+    # A finding that format 1 stored had its version in its id. Its events keep that id until it resolves.
+    former_ids: dict[str, str] = {}
 
 
 class Alerts:
@@ -40,14 +42,16 @@ class Alerts:
             return None
         self._state.as_of = report.as_of
         before = self._state.open
-        now = {finding.id: finding for finding in report.findings}
+        former = {f.id: id_ for f in report.findings if (id_ := self._former_id(f))}
+        renamed, self._state.former_ids = former != self._state.former_ids, former
+        now = {former.get(finding.id, finding.id): finding for finding in report.findings}
         fired = {
-            id_: msgspec.to_builtins(finding)
+            id_: msgspec.to_builtins(finding) | {"id": id_}
             for id_, finding in now.items()
             if id_ not in before or before[id_]["certainty"] != finding.certainty
         }
         resolved = {id_: finding for id_, finding in before.items() if id_ not in now}
-        if not fired and not resolved:
+        if not fired and not resolved and not renamed:
             return None
         for status, findings in (("firing", fired), ("resolved", resolved)):
             for id_, finding in findings.items():
@@ -62,5 +66,21 @@ class Alerts:
         self._state.outbox = []
         return self._entry()
 
+    def _former_id(self, finding: Finding) -> str | None:
+        if finding.id in self._state.open or finding.id in self._state.former_ids:
+            return self._state.former_ids.get(finding.id)
+        return next((id_ for id_, earlier in self._state.open.items() if _was(earlier, finding)), None)
+
     def _entry(self) -> Entry:
         return self._journal.entry(b"", 0, records.in_records(records.pack(self._state)))
+
+
+def _was(earlier: dict[str, Any], finding: Finding) -> bool:
+    if "basis" in earlier:  # which no finding of format 1 has
+        return False
+    same_rule = all(
+        earlier.get(key) == getattr(finding, key) for key in ("kind", "metric", "cohort", "owner")
+    )
+    same_limit = finding.kind == "change" or earlier.get("limit") == finding.limit
+    versions = {finding.version, *(each.version for each in finding.versions)}
+    return same_rule and same_limit and earlier.get("version") in versions

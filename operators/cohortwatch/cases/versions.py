@@ -21,7 +21,7 @@ _MOST_CANDIDATES = 20_000
 
 def named_versions(monitor: Monitor) -> set[str]:
     compared = (name for rule in monitor.comparisons for name in (rule.incumbent, rule.challenger))
-    return {*monitor.predictions.thresholds, *compared}
+    return {*monitor.predictions.thresholds, *filter(None, compared)}
 
 
 def listed_name(shown: str, listed: Container[str]) -> str:

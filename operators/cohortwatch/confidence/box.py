@@ -6,9 +6,9 @@ With k = max(K+, K-) / 2 and equal weights w, coordinate d keeps the means m for
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from math import floor, log
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,8 +18,7 @@ from cohortwatch.confidence.wealth import Floats, log_lower_edge, log_wealth, ra
 Interval = tuple[Floats, Floats]
 
 
-@dataclass(frozen=True, eq=False)
-class Histograms:
+class Histograms(NamedTuple):
     """One row for each coordinate, over an even grid from 0 to 1.
 
     `low` gives the lower edges and `high` the upper ones. They differ only in where unknown values are put.
@@ -31,6 +30,10 @@ class Histograms:
     @property
     def grid(self) -> Floats:
         return _even_grid(self.low.shape[1])
+
+    def scaled(self, factor: Floats) -> "Histograms":
+        """With each row's cases counting for `factor`. Under 1, that can only widen its interval."""
+        return Histograms(self.low * factor[:, None], self.high * factor[:, None])
 
     def edges(self, level: float) -> Interval:
         """The means beyond which log wealth reaches `level`, rounded outward."""

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cohortwatch.confidence.wealth import Floats, log_sum_exp
 
@@ -21,6 +22,9 @@ class Sample(NamedTuple):
     @property
     def mean(self) -> Floats:
         return self.total / np.maximum(self.size, 1e-9)
+
+    def scaled(self, factor: Floats | NDArray[np.bool_]) -> "Sample":
+        return Sample(self.total * factor, self.size * factor)
 
 
 @dataclass(frozen=True)

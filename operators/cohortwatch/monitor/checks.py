@@ -11,7 +11,7 @@ from cohortwatch import limits
 from cohortwatch.errors import BadInput
 from cohortwatch.instants import DAY, SECOND, format_duration, parse_duration
 from cohortwatch.monitor.inputs import EPOCH_UNITS, Field, Input, Side, Source, path_of
-from cohortwatch.monitor.metrics import check_rules
+from cohortwatch.monitor.rule_checks import check_rules
 from cohortwatch.monitor.shape import nearest, problem
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.monitor.words import STANDARD, fold, listed

@@ -1,8 +1,9 @@
-"""The metrics that a monitor can report, and the check that its rules name them sensibly.
+"""The metrics that a monitor can report.
 
 A rate is one entry in `BINARY` or `_per_class`; a numeric metric is one entry in `measures.py`.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -10,8 +11,6 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from cohortwatch.monitor.rules import BudgetRule, ComparisonRule, GapRule
-from cohortwatch.monitor.shape import nearest, problem
 from cohortwatch.monitor.spec import Monitor
 
 Classes = NDArray[np.int64]
@@ -39,7 +38,9 @@ class Metric:
     @property
     def title(self) -> str:
         family, _, of_class = self.name.partition(":")
-        words = family.replace("false_", "false-").replace("_", " ").replace("brier", "Brier")
+        words = re.sub("false (?=positive|negative)", "false-", family.replace("_", " ")).replace(
+            "brier", "Brier"
+        )
         return f"{words} of {of_class}" if of_class else words
 
     @property
@@ -50,6 +51,9 @@ class Metric:
 ACCURACY = Metric("accuracy", "higher", lambda p, y: p == y)
 LABEL_COVERAGE = Metric("label_coverage", "higher", lambda p, y: y >= 0, basis="maturity")
 FLAG_RATE = Metric("flag_rate", None, lambda p, y: p == 1, basis="predictions")
+FALSE_OMISSION_RATE = Metric("false_omission_rate", "lower", lambda p, y: y == 1, among=lambda p, y: p == 0)
+# Of all cases, those of one cohort. It is never reported, but a cohort that vanishes is found by it.
+SHARE_OF_CASES = Metric("share_of_cases", None, lambda p, y: p >= 0, basis="predictions")
 BINARY = (
     Metric("false_negative_rate", "lower", lambda p, y: p == 0, among=lambda p, y: y == 1),
     Metric("false_positive_rate", "lower", lambda p, y: p == 1, among=lambda p, y: y == 0),
@@ -57,6 +61,7 @@ BINARY = (
     Metric("specificity", "higher", lambda p, y: p == 0, among=lambda p, y: y == 0),
     Metric("precision", "higher", lambda p, y: y == 1, among=lambda p, y: p == 1),
     Metric("negative_predictive_value", "higher", lambda p, y: y == 0, among=lambda p, y: p == 0),
+    FALSE_OMISSION_RATE,
     ACCURACY,
     FLAG_RATE,
 )
@@ -65,12 +70,7 @@ _DEFAULTS = {
     "binary": ["false_negative_rate", "false_positive_rate", "precision", "accuracy", "flag_rate"],
     "multiclass": ["accuracy", "recall", "precision"],
 }
-_SECTIONS = ("budgets", "gaps", "changes", "comparisons")
-_NEEDS = {
-    "brier_score": "a binary task with `predictions.score`",
-    "absolute_error": "`error_cap`",
-    "mean_score": "`labels.range`",
-}
+RULE_SECTIONS = ("budgets", "gaps", "changes", "comparisons")
 
 
 def _per_class(name: str, number: int) -> tuple[Metric, ...]:
@@ -101,76 +101,5 @@ def reported_metrics(monitor: Monitor) -> list[Metric]:
     """Those listed, or the task's defaults, and then any other that a rule names."""
     named = catalogue(monitor)
     listed = monitor.metrics or [*_DEFAULTS.get(monitor.task, monitor.measures), LABEL_COVERAGE.name]
-    ruled = [rule.metric for section in _SECTIONS for rule in getattr(monitor, section)]
+    ruled = [rule.metric for section in RULE_SECTIONS for rule in getattr(monitor, section)]
     return list(dict.fromkeys(metric for name in [*listed, *ruled] for metric in named[name]))
-
-
-def check_rules(monitor: Monitor) -> None:
-    """Raise BadInput for a metric that the task lacks, or a rule that could never be judged."""
-    named = catalogue(monitor)
-
-    def look_up(path: str, name: str) -> Metric:
-        if name in named:
-            return named[name][0]
-        if name in _NEEDS:
-            raise problem(path, f"{name} needs {_NEEDS[name]}")
-        raise problem(path, f"{name!r} is not a metric of a {monitor.task} task; {nearest(name, named)}")
-
-    for index, name in enumerate(monitor.metrics):
-        look_up(f"metrics[{index}]", name)
-    for section in _SECTIONS:
-        for index, rule in enumerate(getattr(monitor, section)):
-            path = f"{section}[{index}]"
-            metric = look_up(f"{path}.metric", rule.metric)
-            if isinstance(rule, BudgetRule):
-                _check_budget(path, rule, metric)
-            elif isinstance(rule, GapRule):
-                _check_margin(f"{path}.max", rule.max, metric)
-                if rule.across not in monitor.cohorts:
-                    hint = nearest(rule.across, monitor.cohorts) if monitor.cohorts else "declare it there"
-                    raise problem(f"{path}.across", f"{rule.across!r} is not in `cohorts`; {hint}")
-            else:
-                _check_margin(f"{path}.tolerance", rule.tolerance or 0, metric)
-                if isinstance(rule, ComparisonRule):
-                    _check_comparison(path, rule, metric)
-                elif not monitor.timed:
-                    raise problem(path, "needs `maturity` and times, since a test set has no past")
-
-
-def _check_budget(path: str, rule: BudgetRule, metric: Metric) -> None:
-    limits = {key: limit for key, limit in (("min", rule.min), ("max", rule.max)) if limit is not None}
-    if not limits:
-        raise problem(path, "needs `max` or `min`")
-    for key, limit in limits.items():
-        if not metric.low <= limit <= metric.high:
-            cause = f"must be from {metric.low:g} to {metric.high:g}"
-            raise problem(f"{path}.{key}", cause + _percent_hint(limit, metric))
-    if limits.get("min", metric.low) > limits.get("max", metric.high):
-        raise problem(path, "`min` is above `max`")
-
-
-def _check_comparison(path: str, rule: ComparisonRule, metric: Metric) -> None:
-    if metric.name != rule.metric:
-        raise problem(f"{path}.metric", f"must name one class, as in {metric.name}")
-    if rule.incumbent == rule.challenger:
-        raise problem(path, f"{rule.incumbent!r} is both the incumbent and the challenger")
-    if metric.better is None:
-        cause = f"neither a higher nor a lower {rule.metric} is better; give it a budget instead"
-        raise problem(f"{path}.metric", cause)
-    if rule.design == "paired" and metric.name in ("mean_score", LABEL_COVERAGE.name):
-        raise problem(
-            path,
-            f"versions that score the same id share its label, so their {rule.metric} cannot differ; "
-            "give each answer its own id and set `design: split`",
-        )
-    if rule.sampled and rule.design == "split":
-        raise problem(f"{path}.sampled", "is for the paired design")
-
-
-def _check_margin(path: str, margin: float, metric: Metric) -> None:
-    if not margin <= metric.span:
-        raise problem(path, f"may be at most {metric.span:g}" + _percent_hint(margin, metric))
-
-
-def _percent_hint(number: float, metric: Metric) -> str:
-    return f"; write {number:g}% as {number / 100:g}" if metric.counts and 1 < number <= 100 else ""

@@ -13,6 +13,7 @@ class BudgetRule(Section, frozen=True, kw_only=True):
     metric: str
     max: float | None = None
     min: float | None = None
+    cohort: dict[str, Text] | None = None  # the only one that it is for, in place of a general budget
     owner: str | None = None
 
 
@@ -31,11 +32,12 @@ class ChangeRule(Section, frozen=True, kw_only=True):
 
 
 class ComparisonRule(Section, frozen=True, kw_only=True):
-    incumbent: Text
-    challenger: Text
+    incumbent: Text | None = None  # by default the version that was served when the challenger appeared
+    challenger: Text | None = None  # by default each new version
     metric: str
     tolerance: Margin = 0.0
     design: Literal["paired", "split"] = "paired"
     sampled: bool = False  # the user's claim that the cases scored by both versions are a random sample
     min_count: Annotated[int, Meta(ge=0)] = 30
+    min_duration: str | None = None  # by default a week, if `maturity` is a day or more
     owner: str | None = None

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from cohortwatch.counts.ledger import ARCHIVE, Intake, Ledger
-from cohortwatch.decisions.findings import timeline_for
-from cohortwatch.decisions.frame import Frame, Outage
-from cohortwatch.decisions.history import History
-from cohortwatch.decisions.watches import Watch
-from cohortwatch.decisions.wobble import SHORTEST_CHANGE, SHORTEST_PAST
-from cohortwatch.instants import DAY, format_duration
+from cohortwatch.counts.ledger import Intake, Ledger
+from cohortwatch.detection.incidents import timeline_for
+from cohortwatch.detection.lasting import SHORTEST_CHANGE, SHORTEST_PAST
+from cohortwatch.detection.tracks import Track
+from cohortwatch.detection.watches import Watch
+from cohortwatch.history.frame import Frame
+from cohortwatch.history.snapshot import Snapshot
+from cohortwatch.instants import DAY
 from cohortwatch.monitor.cohorts import OTHER, UNKNOWN
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.model import CohortReport
@@ -24,23 +25,6 @@ def unjoined_labels(intake: Intake) -> str | None:
         "their id. Most likely `predictions.id` and `labels.id` name different things, or one side adds a "
         "prefix or padding; otherwise the two inputs cover different periods."
     )
-
-
-def outage_sentence(outage: Outage) -> str:
-    return (
-        f"Labels stopped from {moment(outage.start)} to {moment(outage.end)}, though they usually come at "
-        f"least every {format_duration(outage.usual)}. Some default labels may stand for lost ones."
-    )
-
-
-def about_defaults(monitor: Monitor, ledger: Ledger, frame: Frame) -> Iterator[str]:
-    """Signs that the default labels stand for a broken feed rather than for silence."""
-    if monitor.default_label is None:
-        return
-    if unjoined := unjoined_labels(ledger.intake):
-        yield unjoined
-    elif ledger.intake.predictions and not ledger.intake.labels and frame.cutoff != ARCHIVE:
-        yield "There is not a single label, so every case in the frame counts as the default."
 
 
 def about_intake(monitor: Monitor, ledger: Ledger) -> Iterator[str]:
@@ -90,25 +74,23 @@ def about_frame(monitor: Monitor, ledger: Ledger, frame: Frame, as_of: int | Non
         yield f"No case is mature yet: a decision counts {monitor.maturity} after it was made."
     elif as_of - monitor.maturity_us - frame.end > frame.bucket + monitor.maturity_us // 10:
         yield (
-            f"No label has come since {moment(ledger.latest_label or 0)}. The frame stops at "
+            f"Labels stopped at about {moment(frame.end + monitor.maturity_us)}. The frame stops at "
             f"{moment(frame.end)}, so that a dead label feed does not turn into default labels."
         )
 
 
-def about_changes(
-    monitor: Monitor, watches: Sequence[Watch], history: History, as_of: int | None
-) -> Iterator[str]:
+def about_changes(snapshot: Snapshot, watches: Sequence[Watch], track: Track) -> Iterator[str]:
     """A `changes` rule that cannot fire yet must not look like one that found nothing."""
     needed = SHORTEST_PAST + SHORTEST_CHANGE
+    if not (track.whole or track.apart) or not any(len(s.history.mature.buckets) for s in track.sources):
+        return
     for watch in watches:
-        if watch.kind != "change" or as_of is None or not history.mature_sizes.any():
-            continue
-        if (periods := len(timeline_for(monitor, watch, history, as_of, [])) - 1) < needed:
-            finer = watch.daily and monitor.bucket_us < DAY
+        if watch.kind == "change" and (periods := timeline_for(snapshot, watch, track).periods - 1) < needed:
+            finer = watch.daily and snapshot.monitor.bucket_us < DAY
             yield (
-                f"{history.version}: a change in {watch.metric.title} cannot be found yet. That takes "
-                f"{needed} whole {'days' if watch.daily else 'buckets'} of decisions in the last year, and "
-                f"it has {periods}.{' `per: bucket` uses shorter periods.' if finer else ''}"
+                f"{track.sources[-1].version}: a change in {watch.metric.title} cannot be found yet. "
+                f"That takes {needed} whole {'days' if watch.daily else 'buckets'} of decisions in the last "
+                f"year, and there are {periods}.{' `per: bucket` uses shorter periods.' if finer else ''}"
             )
 
 
@@ -118,7 +100,7 @@ def about_version(monitor: Monitor, cohorts: Sequence[CohortReport]) -> Iterator
     if everyone.missing:
         consequence = (
             "The monitor file declares them missing at random, so no interval allows for them."
-            if monitor.labels.missing == "at_random"
+            if monitor.labels.missing == "at_random" and monitor.default_label is None
             else "Only the worst-case intervals allow for them."
         )
         share = f"{everyone.missing:,} of {plural(due, 'case')}"
@@ -131,6 +113,8 @@ def about_version(monitor: Monitor, cohorts: Sequence[CohortReport]) -> Iterator
         ]
         if thin:
             yield f"{version}: labels are missing far more often in {listing(thin)}."
+    if added := [f"{cohort_name(c.cohort)} since {c.since:%Y-%m-%d %H:%M}" for c in cohorts if c.since]:
+        yield f"Cohorts that were added later cover only a part of the frame: {listing(added)}."
     if everyone.defaulted:
         yield (
             f"{version}: {everyone.defaulted:,} of {plural(everyone.mature, 'mature case')} had no label "
@@ -147,7 +131,9 @@ def about_version(monitor: Monitor, cohorts: Sequence[CohortReport]) -> Iterator
             share = f"{version}: {cohort.eligible:,} of {plural(everyone.eligible, 'case')}"
             if value in monitor.cohorts[dimension].declared:
                 continue
-            if value == OTHER:
+            if value == OTHER and monitor.cohorts[dimension].edges:
+                yield f"{share} have a {dimension} that is not a number. A failing group can hide there."
+            elif value == OTHER:
                 yield f"{share} have an undeclared value of {dimension}. A failing group can hide there."
             elif value == UNKNOWN:
                 yield f"{share} have no {dimension}. A failing group can hide there."

@@ -1,27 +1,38 @@
 """The report of one monitor, as a function of its ledger and the time."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
-import numpy as np
+from msgspec.structs import replace
 
-from cohortwatch.counts.ledger import ARCHIVE, Ledger
-from cohortwatch.decisions.findings import incidents_of
-from cohortwatch.decisions.frame import Frame, Outage, frame_of, label_outages
-from cohortwatch.decisions.history import History, counts_key
-from cohortwatch.decisions.memo import Memo
-from cohortwatch.decisions.paired import shadowed_buckets
-from cohortwatch.decisions.watches import watches_of
+from cohortwatch.comparison.matches import matches_of
+from cohortwatch.confidence.wealth import Floats
+from cohortwatch.counts.ledger import Ledger
+from cohortwatch.detection.incidents import incidents_of
+from cohortwatch.detection.pauses import decision_due
+from cohortwatch.detection.tracks import tracks_of
+from cohortwatch.detection.watches import watches_of
+from cohortwatch.history.lineage import Version
+from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.instants import format_duration, to_datetime
+from cohortwatch.memo import Memo
 from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.metrics import Metric, catalogue, reported_metrics
-from cohortwatch.monitor.rules import ComparisonRule
+from cohortwatch.monitor.rule_checks import slot_of_budget
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch.report import blind_spots, plausibility
+from cohortwatch.report import blind_spots, label_feed, plausibility
+from cohortwatch.report.cohorts import cohort_reports, dispersions_of
 from cohortwatch.report.comparisons import Compared, compare
 from cohortwatch.report.findings import open_findings
-from cohortwatch.report.model import Comparison, Finding, MetricInfo, Report, Series, VersionInfo
-from cohortwatch.report.rates import cohort_reports
+from cohortwatch.report.model import (
+    CohortBudget,
+    CohortReport,
+    Comparison,
+    Finding,
+    MetricInfo,
+    Report,
+    Series,
+    VersionInfo,
+)
 from cohortwatch.report.series import charted_slots, series_of
 from cohortwatch.report.words import window_of
 
@@ -29,8 +40,7 @@ from cohortwatch.report.words import window_of
 class Reporter:
     """It remembers work that is still good, but a report never depends on the reports before it.
 
-    `as_of` is None for a test set, and for a worker that is still reading history. `labels_complete` is the
-    user's word that no label up to `as_of` is absent, so that the frame need not wait for the latest label.
+    `Snapshot` says what `as_of` and `labels_complete` mean.
     """
 
     def __init__(self, monitor: Monitor) -> None:
@@ -44,28 +54,27 @@ class Reporter:
         self._memo = Memo()
 
     def report(self, ledger: Ledger, as_of: int | None, *, labels_complete: bool = False) -> Report:
-        monitor = self._monitor
-        view = _View(monitor, ledger, as_of, labels_complete, self._memo)
-        compared, findings = self._decide(view)
-        spots = [
-            *view.doubts,
-            *blind_spots.about_intake(monitor, ledger),
-            *blind_spots.about_frame(monitor, ledger, view.frame, as_of),
-            *map(blind_spots.outage_sentence, view.outages),
-        ]
-        cohorts, versions, series = [], [], []
-        for history in view.histories:
-            version, live = history.version, history in view.live
-            describe = partial(cohort_reports, monitor, self._metrics, history, self._memo.part(version))
-            rows = self._memo.get(("cohorts", history), describe)
-            cohorts += rows
-            versions.append(_version_info(monitor, history, rows[0].eligible, live))
-            if live:
-                spots += plausibility.about_model(monitor, rows)
-                spots += blind_spots.about_version(monitor, rows)
-                spots += blind_spots.about_changes(monitor, self._watches, history, as_of)
-            series += self._series(history, live, findings)
-        self._memo.turn()
+        with self._memo.evaluation():
+            return self._report(Snapshot(self._monitor, ledger, as_of, labels_complete))
+
+    def decisions(
+        self, ledger: Ledger, as_of: int | None, *, labels_complete: bool = False
+    ) -> tuple[list[Comparison], list[Finding]]:
+        """The report's comparisons and findings, without the cost of the rest."""
+        with self._memo.evaluation():
+            compared, findings = self._decide(Snapshot(self._monitor, ledger, as_of, labels_complete))
+        return [each.comparison for each in compared], findings
+
+    def _report(self, snapshot: Snapshot) -> Report:
+        monitor, ledger, as_of = self._monitor, snapshot.ledger, snapshot.as_of
+        compared, findings = self._decide(snapshot)
+        dispersions = dispersions_of(snapshot, self._metrics)
+        names, since = sorted(snapshot.versions), snapshot.counted_since()
+        cohorts = {
+            name: cohort_reports(monitor, self._metrics, snapshot.source(name), dispersions, since)
+            for name in names
+        }
+        due = decision_due(snapshot)
         return Report(
             monitor=monitor.name,
             owner=monitor.owner,
@@ -73,131 +82,111 @@ class Reporter:
             as_of=to_datetime(as_of) if as_of is not None and monitor.timed else None,
             maturity=monitor.maturity,
             bucket=format_duration(monitor.bucket_us) if monitor.timed else None,
-            frame=window_of(view.frame.start, view.frame.end),
+            frame=window_of(snapshot.frame.start, snapshot.frame.end),
             latest_label=to_datetime(ledger.latest_label) if ledger.latest_label else None,
-            metrics=self._metric_infos,
-            versions=versions,
-            cohorts=cohorts,
+            decision_due=to_datetime(due) if due else None,
+            metrics=[_with_since(info, ledger) for info in self._metric_infos],
+            versions=[_version_info(snapshot, snapshot.versions[name]) for name in names],
+            cohorts=[row for rows in cohorts.values() for row in rows],
             comparisons=[each.comparison for each in compared],
             findings=findings,
-            series=series,
-            blind_spots=list(dict.fromkeys([*spots, *(s for each in compared for s in each.blind_spots)])),
+            series=[
+                series for name in names for series in self._series(snapshot, name, findings, dispersions)
+            ],
+            blind_spots=list(dict.fromkeys(self._blind_spots(snapshot, cohorts, compared))),
             intake=ledger.intake,
         )
 
-    def decisions(
-        self, ledger: Ledger, as_of: int | None, *, labels_complete: bool = False
-    ) -> tuple[list[Comparison], list[Finding]]:
-        """The report's comparisons and findings, without the cost of the rest."""
-        compared, findings = self._decide(_View(self._monitor, ledger, as_of, labels_complete, self._memo))
-        self._memo.turn()
-        return [each.comparison for each in compared], findings
-
-    def _decide(self, view: "_View") -> tuple[list[Compared], list[Finding]]:
-        compared = [self._compare(view, rule, metric) for rule, metric in self._comparisons]
-        live = {history.version for history in view.live}
-        findings = [finding for each in compared for finding in each.findings if finding.version in live]
-        if view.as_of is not None or not self._monitor.timed:
-            for history in view.live:
-                findings += self._findings(view, history)
+    def _decide(self, snapshot: Snapshot) -> tuple[list[Compared], list[Finding]]:
+        doubts = _doubts(snapshot)
+        compared = [
+            compare(snapshot, number, rule, metric, match, doubts)
+            for number, (rule, metric) in enumerate(self._comparisons, 1)
+            for match in matches_of(rule, snapshot)
+        ]
+        findings = [f for each in compared for f in each.findings if snapshot.is_live(f.version)]
+        if snapshot.as_of is not None or not self._monitor.timed:
+            tracks = tracks_of(snapshot)
+            for watch in self._watches:
+                found = [(track, incidents_of(snapshot, watch, track)) for track in tracks]
+                findings += open_findings(snapshot, watch, found, doubts)
         distinct = {finding.id: finding for finding in findings}  # a rule may be listed twice
         return compared, sorted(distinct.values(), key=lambda f: f.certainty != "confirmed")
 
-    def _findings(self, view: "_View", history: History) -> Iterator[Finding]:
-        others = [other for other in view.histories if other is not history]
-        for watch in self._watches:
-            memo = self._memo.part((history.version, watch))
-            incidents = incidents_of(
-                self._monitor, watch, history, others, view.as_of or 0, view.outages, memo
-            )
-            unsound = bool(view.broken_feed) and watch.metric.basis == "labels"
-            word = partial(open_findings, self._monitor, history.version, incidents, view.doubts, unsound)
-            yield from self._memo.get((tuple(incidents), view.doubts), word)
+    def _blind_spots(
+        self, snapshot: Snapshot, cohorts: dict[str, list[CohortReport]], compared: Sequence[Compared]
+    ) -> Iterator[str]:
+        monitor, ledger = self._monitor, snapshot.ledger
+        yield from _doubts(snapshot)
+        yield from blind_spots.about_intake(monitor, ledger)
+        yield from plausibility.about_decisions(ledger.intake)
+        yield from blind_spots.about_frame(monitor, ledger, snapshot.frame, snapshot.as_of)
+        yield from label_feed.about_silence(snapshot)
+        for name, rows in cohorts.items():
+            if snapshot.is_live(name):
+                yield from label_feed.about_uneven_labels(monitor, rows[EVERYONE])
+                yield from blind_spots.about_version(monitor, rows)
+                yield from plausibility.about_model(monitor, rows)
+        for track in tracks_of(snapshot) if snapshot.as_of is not None else ():
+            yield from blind_spots.about_changes(snapshot, self._watches, track)
+        for each in compared:
+            if each.comparison.challenger in cohorts and snapshot.is_live(each.comparison.challenger):
+                yield from each.blind_spots
 
-    def _compare(self, view: "_View", rule: ComparisonRule, metric: Metric) -> Compared:
-        versions = view.history(rule.incumbent), view.history(rule.challenger)
-        names = rule.incumbent, rule.challenger
-        tables = (
-            *map(view.ledger.pairs.get, (names, names[::-1])),
-            view.ledger.differences.get((metric.name, *names)),
-        )
-        pairs = tuple(
-            self._memo.get(("key", t, view.frame), partial(counts_key, [t], ARCHIVE, view.frame.cutoff))
-            for t in tables
-            if t
-        )
-        counts = tuple(
-            (history.mature_key, history.buckets[:1].tobytes(), history.end) for history in versions
-        )
-        if rule.design == "paired":  # pending pairs too can move its window
-            pairs += (shadowed_buckets(rule, view.ledger, *versions).tobytes(),)
-        key = (rule, counts, pairs, view.frame, view.doubts, tuple(view.outages), tuple(view.ledger.cases))
-        work = partial(compare, self._monitor, rule, metric, view.ledger, versions, view.doubts, view.outages)
-        return self._memo.get(key, work)
-
-    def _series(self, history: History, live: bool, findings: Sequence[Finding]) -> list[Series]:
+    def _series(
+        self, snapshot: Snapshot, version: str, findings: Sequence[Finding], dispersions: Sequence[Floats]
+    ) -> list[Series]:
         if not self._monitor.timed:
             return []
-        found = [self._slots[tuple(f.cohort.items())] for f in findings if f.version == history.version]
-        slots = charted_slots(history, len(self._metrics), found) if live else (EVERYONE,)
-        memo = self._memo.part(("series", history.version))
-        work = partial(series_of, self._monitor, self._metrics, history, slots, memo)
-        return self._memo.get((history.version, history.mature_key, history.frame, slots), work)
+        mature, slots = snapshot.source(version).mature, [EVERYONE]
+        if snapshot.is_live(version):
+            about = (f for f in findings if version in (f.version, *(each.version for each in f.versions)))
+            found = [self._slots[tuple(finding.cohort.items())] for finding in about]
+            slots = list(charted_slots(mature.history, len(self._metrics), found))
+        return series_of(self._monitor, self._metrics, mature, slots, [each[slots] for each in dispersions])
 
 
-class _View:
-    """A ledger as seen at one time."""
-
-    def __init__(
-        self, monitor: Monitor, ledger: Ledger, as_of: int | None, labels_complete: bool, memo: Memo
-    ) -> None:
-        self._monitor, self._memo = monitor, memo
-        self.ledger, self.as_of = ledger, as_of
-        self.frame: Frame = frame_of(monitor, ledger, as_of, labels_complete)
-        self.histories = [h for h in map(self.history, sorted(ledger.cases)) if len(h.buckets)]
-        # By the newest decision rather than the clock, so that a dead feed does not resolve every finding.
-        newest = max((history.end for history in self.histories), default=0)
-        self.live = [history for history in self.histories if history.end >= newest - monitor.retention_us]
-        self.broken_feed = tuple(blind_spots.about_defaults(monitor, ledger, self.frame))
-        self.doubts = (*ledger.blind_spots, *self.broken_feed)
-        self.outages: list[Outage] = []
-        if monitor.default_label is not None and self.histories:
-            decisions = np.unique(np.concatenate([history.buckets for history in self.histories]))
-            self.outages = label_outages(ledger, self.frame, decisions, monitor.maturity_us)
-
-    def history(self, version: str) -> History:
-        """The same object for as long as its tables are."""
-        ledger = self.ledger
-        tables = (
-            ledger.cases.get(version),
-            *(ledger.values.get((m, version)) for m in self._monitor.measures),
-        )
-        return self._memo.get(
-            (version, self.frame, tables), partial(History, self._monitor, ledger, version, self.frame)
-        )
+def _doubts(snapshot: Snapshot) -> list[str]:
+    """Reasons to trust no count. They hold the gate."""
+    unjoined = snapshot.monitor.default_label is not None and blind_spots.unjoined_labels(
+        snapshot.ledger.intake
+    )
+    return [*snapshot.ledger.blind_spots, *([unjoined] if unjoined else [])]
 
 
 def _metric_info(monitor: Monitor, metric: Metric, named: dict[str, list[Metric]]) -> MetricInfo:
-    budgets = [rule for rule in monitor.budgets if metric.name in [m.name for m in named[rule.metric]]]
+    budgets = [rule for rule in monitor.budgets if metric in named[rule.metric]]
+    general = [rule for rule in budgets if rule.cohort is None]
     return MetricInfo(
         name=metric.name,
         title=metric.title,
         better=metric.better,
         low=metric.low,
         high=metric.high,
-        budget_min=max((rule.min for rule in budgets if rule.min is not None), default=None),
-        budget_max=min((rule.max for rule in budgets if rule.max is not None), default=None),
+        budget_min=max((rule.min for rule in general if rule.min is not None), default=None),
+        budget_max=min((rule.max for rule in general if rule.max is not None), default=None),
+        cohort_budgets=[
+            CohortBudget(cohort=monitor.cohort_slots.names[slot], min=rule.min, max=rule.max)
+            for rule in budgets
+            if (slot := slot_of_budget(monitor, rule)) is not None
+        ],
         numeric=metric.counts is None,
         counts_pending=metric.basis == "predictions",
     )
 
 
-def _version_info(monitor: Monitor, history: History, eligible: int, live: bool) -> VersionInfo:
-    start = int(history.buckets[0])
+def _with_since(info: MetricInfo, ledger: Ledger) -> MetricInfo:
+    since = ledger.measured_since.get(info.name)
+    return replace(info, since=to_datetime(since)) if since else info
+
+
+def _version_info(snapshot: Snapshot, version: Version) -> VersionInfo:
+    history = version.history
     return VersionInfo(
-        name=history.version,
-        threshold=monitor.predictions.threshold_of(history.version),
-        eligible=eligible,
-        window=window_of(start, history.end if history.buckets[-1] else None),
-        live=live,
+        name=version.name,
+        threshold=snapshot.monitor.predictions.threshold_of(version.name),
+        eligible=int(history.sizes[EVERYONE]),
+        window=window_of(int(history.buckets[0]), history.end if history.buckets[-1] else None),
+        live=snapshot.is_live(version.name),
+        shadow=version.is_shadow,
     )

@@ -1,27 +1,35 @@
 """A comparison with its reasons, and the findings and blind spots that come of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from math import ceil, floor, isnan, log10
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from cohortwatch.counts.ledger import ARCHIVE, Ledger
+from cohortwatch.comparison.evidence import Evidence
+from cohortwatch.comparison.matches import Match
+from cohortwatch.comparison.overlap import shared_buckets
+from cohortwatch.comparison.paired import Pairs, paired_evidence
+from cohortwatch.comparison.sizes import dropped_during, least_duration, too_small
+from cohortwatch.comparison.split import split_evidence
+from cohortwatch.comparison.verdicts import Flags, Judgement, judge
+from cohortwatch.counts.ledger import ARCHIVE
 from cohortwatch.counts.rollup import KEPT
-from cohortwatch.decisions.evidence import Evidence
-from cohortwatch.decisions.frame import FOREVER, Outage
-from cohortwatch.decisions.history import History
-from cohortwatch.decisions.paired import paired_evidence
-from cohortwatch.decisions.split import split_evidence
-from cohortwatch.decisions.verdicts import Judgement, judge
+from cohortwatch.history.counts import NO_PAIRS, NO_VALUES
+from cohortwatch.history.frame import FOREVER
+from cohortwatch.history.snapshot import Snapshot
+from cohortwatch.instants import format_duration
+from cohortwatch.memo import remembered
 from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.metrics import Metric
 from cohortwatch.monitor.rules import ComparisonRule
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch.report.blind_spots import outage_sentence
+from cohortwatch.report.cohorts import is_declared
 from cohortwatch.report.findings import finding_id
+from cohortwatch.report.label_feed import lapses_during
 from cohortwatch.report.model import Comparison, Finding, Gain, Verdict, Window
-from cohortwatch.report.rates import is_declared
+from cohortwatch.report.reasons import notes_on, reasons_for
 from cohortwatch.report.words import (
     cohort_name,
     during,
@@ -33,8 +41,6 @@ from cohortwatch.report.words import (
     window_of,
 )
 
-_MOST_REASONS = 8
-
 
 class Compared(NamedTuple):
     comparison: Comparison
@@ -43,66 +49,123 @@ class Compared(NamedTuple):
 
 
 def compare(
-    monitor: Monitor,
-    rule: ComparisonRule,
-    metric: Metric,
-    ledger: Ledger,
-    versions: tuple[History, History],
-    doubts: Sequence[str],
-    outages: Sequence[Outage],
+    snapshot: Snapshot, number: int, rule: ComparisonRule, metric: Metric, match: Match, doubts: Sequence[str]
 ) -> Compared:
-    """`doubts` are reasons to trust no count. They hold the gate, as does an outage in the window."""
-    if rule.design == "paired":
-        evidence = paired_evidence(rule, metric, ledger, *versions, monitor.alpha)
-    else:
-        evidence = split_evidence(metric, monitor.cohort_slots, *versions, monitor.alpha)
+    """`doubts` are reasons to trust no count. They hold the gate."""
+    monitor = snapshot.monitor
+    evidence = None if match.in_turn else _evidence(snapshot, rule, metric, match)
     if evidence is None:
-        absent = [history.version for history in versions if not len(history.buckets)]
-        reason = f"No case is mature yet from a time when both {rule.incumbent} and {rule.challenger} ran."
-        if rule.design == "split" and ARCHIVE in versions[0].shared_periods(versions[1].buckets):
-            reason = f"Cases from over {KEPT} days before the frame's end are too old to compare by period."
-        if absent:
-            seen = listing(sorted(ledger.cases)) or "none"
-            reason = f"There is no case of {' or '.join(absent)}. Versions seen: {seen}."
-        return Compared(_comparison(rule, window_of(None, None), "hold", [reason, *doubts], []), [], [])
-
-    start, end = evidence.start, int(evidence.checkpoints[-1])
-    window = window_of(start, None if end == FOREVER else end)
-    incumbent = versions[0].totals(metric, start, end)
-    small = incumbent.count + incumbent.missing < rule.min_count
+        reasons = [_why_no_evidence(snapshot, rule, match), *doubts]
+        return Compared(_comparison(number, rule, match, window_of(None, None), "hold", reasons, []), [], [])
+    incumbent, challenger = map(snapshot.source, match.versions)
+    small = too_small(rule, metric, evidence, incumbent, challenger, snapshot.counted_since())
     # Even with a `min_count` of 0, nothing waits for an `other` or `unknown` that does not occur.
     small |= (evidence.cases == 0) & [not is_declared(cohort) for cohort in monitor.cohort_slots.names]
+    lapses = lapses_during(snapshot, int(evidence.edges[0]), int(evidence.edges[-1]))
+    compared = _judged(monitor, number, rule, metric, match, evidence, small, doubts, lapses)
+    return _unless_dropped(compared, metric, dropped_during(snapshot.ledger, match.versions, evidence))
+
+
+def _unless_dropped(compared: Compared, metric: Metric, dropped: int) -> Compared:
+    """Holds a promotion that the dropped cases could undo, had they all gone against the challenger."""
+    comparison = compared.comparison
+    overall = comparison.cohorts[EVERYONE]
+    if (
+        comparison.verdict != "promote"
+        or dropped * metric.span < (overall.worst_lower or 0) * overall.denominator
+    ):
+        return compared
+    reason = (
+        f"Held, since about {plural(dropped, 'event')} in this window were rejected or came too late to be "
+        "counted, which is enough to undo the gain."
+    )
+    return compared._replace(
+        comparison=replace(comparison, verdict="hold", reasons=[reason, *comparison.reasons])
+    )
+
+
+def _evidence(snapshot: Snapshot, rule: ComparisonRule, metric: Metric, match: Match) -> Evidence | None:
+    monitor, ledger, names = snapshot.monitor, snapshot.ledger, match.versions
+    incumbent, challenger = (snapshot.source(name).measuring(metric) for name in names)
+    if rule.design == "split":
+        return split_evidence(metric, monitor.cohort_slots, incumbent, challenger, monitor.alpha)
+    pairs = Pairs(
+        ledger.pairs.get(names, NO_PAIRS),
+        ledger.pairs.get((match.challenger, match.incumbent), NO_PAIRS),
+        ledger.differences.get((metric.name, *names), NO_VALUES),
+    )
+    return paired_evidence(metric, incumbent, challenger, pairs, rule.sampled, monitor.alpha)
+
+
+def _why_no_evidence(snapshot: Snapshot, rule: ComparisonRule, match: Match) -> str:
+    incumbent, challenger, in_turn = match
+    if absent := [name for name in (incumbent, challenger) if name not in snapshot.versions]:
+        seen = listing(sorted(snapshot.versions)) or "none"
+        return f"There is no case of {' or '.join(absent)}. Versions seen: {seen}."
+    if in_turn:
+        return f"{challenger} and {incumbent} have not run side by side, so they cannot be compared."
+    buckets = (snapshot.versions[name].history.buckets for name in (incumbent, challenger))
+    if rule.design == "split" and ARCHIVE in shared_buckets(*buckets):
+        return f"Cases from over {KEPT} days before the frame's end are too old to compare by period."
+    return f"No case is mature yet from a time when both {incumbent} and {challenger} ran."
+
+
+@remembered
+def _judged(
+    monitor: Monitor,
+    number: int,
+    rule: ComparisonRule,
+    metric: Metric,
+    match: Match,
+    evidence: Evidence,
+    small: Flags,
+    doubts: Sequence[str],
+    lapses: Sequence[str],
+) -> Compared:
+    start, end = int(evidence.edges[0]), int(evidence.edges[-1])
+    window = window_of(start, None if end == FOREVER else end)
     judgement = judge(evidence, rule.tolerance / metric.span, small)
     gains = _gains(monitor, metric, evidence, judgement)
-    doubts = [*doubts, *(outage_sentence(o) for o in outages if o.touches(start, end, monitor.maturity_us))]
 
-    name = f"{rule.challenger} against {rule.incumbent} on {metric.title}"
-    spots = []
-    if excused := [g for slot, g in gains.items() if judgement.excused[slot]]:
+    name, spots = f"{match.challenger} against {match.incumbent} on {metric.title}", []
+    if excused := [gain for slot, gain in gains.items() if judgement.excused[slot]]:
         spots.append(
             f"{name}: undecided, but too small to block promotion (under {rule.min_count} cases): "
             f"{listing([cohort_name(gain.cohort) for gain in excused], 10)}."
         )
-    notes = list(_notes(monitor, rule, evidence))
+    notes, verdict = list(notes_on(monitor, evidence)), judgement.verdict
+    reasons = list(reasons_for(rule, match, metric, evidence, judgement, gains))
     if doubts:
-        reasons = [*(f"Held, since the counts are in doubt: {doubt}" for doubt in doubts), *notes]
-    else:
-        reasons = [*_reasons(rule, metric, evidence, judgement, gains), *notes, *spots]
+        verdict, reasons = "hold", [f"Held, since the counts are in doubt: {doubt}" for doubt in doubts]
+    elif verdict == "promote" and end - start < (least := least_duration(monitor, rule)):
+        verdict = "hold"
+        reasons.insert(
+            0,
+            f"Held until the mature decisions span {format_duration(least)} (`min_duration`), since other "
+            f"days may differ. They span {format_duration(end - start)}.",
+        )
+    reasons += [*notes, *(lapses if verdict == "hold" else ()), *spots]
     findings = [
-        _finding(monitor, rule, metric, window, gains[slot], judgement.confirmed[slot], doubts, notes)
+        _finding(monitor, rule, match, metric, window, gains[slot], judgement.confirmed[slot], doubts, notes)
         for slot in np.flatnonzero(judgement.suspected).tolist()
     ]
-    verdict: Verdict = "hold" if doubts else judgement.verdict
-    comparison = _comparison(rule, window, verdict, reasons, list(gains.values()))
+    comparison = _comparison(number, rule, match, window, verdict, reasons, list(gains.values()))
     return Compared(comparison, findings, [*spots, *(f"{name}: {note}" for note in notes)])
 
 
 def _comparison(
-    rule: ComparisonRule, window: Window, verdict: Verdict, reasons: list[str], gains: list[Gain]
+    number: int,
+    rule: ComparisonRule,
+    match: Match,
+    window: Window,
+    verdict: Verdict,
+    reasons: list[str],
+    gains: list[Gain],
 ) -> Comparison:
     return Comparison(
-        incumbent=rule.incumbent,
-        challenger=rule.challenger,
+        rule=number,
+        incumbent=match.incumbent,
+        challenger=match.challenger,
         metric=rule.metric,
         design=rule.design,
         tolerance=rule.tolerance,
@@ -114,13 +177,14 @@ def _comparison(
 
 
 def _gains(monitor: Monitor, metric: Metric, evidence: Evidence, judgement: Judgement) -> dict[int, Gain]:
-    numbers = (metric.span * np.stack([evidence.estimate, *judgement.labelled, *judgement.worst], 1)).tolist()
+    among_labelled = (metric.span * np.stack([judgement.estimate, *judgement.labelled], 1)).tolist()
+    at_worst = (metric.span * np.stack([*judgement.worst, judgement.assured], 1)).tolist()
     gains = {}
     for slot, cohort in enumerate(monitor.cohort_slots.names):
         if evidence.cases[slot] or judgement.blocks[slot] or is_declared(cohort):
-            estimate, lower, upper, worst_lower, worst_upper = (
-                [None] * 5 if isnan(numbers[slot][0]) else numbers[slot]
-            )
+            estimate, lower, upper = [None] * 3 if isnan(judgement.estimate[slot]) else among_labelled[slot]
+            worst_lower, worst_upper, assured = at_worst[slot] if evidence.comparable[slot] else [None] * 3
+            better, worse = judgement.better[slot], judgement.worse[slot]
             gains[slot] = Gain(
                 cohort=cohort,
                 denominator=round(evidence.denominator[slot]),
@@ -131,11 +195,9 @@ def _gains(monitor: Monitor, metric: Metric, evidence: Evidence, judgement: Judg
                 upper=upper,
                 worst_lower=worst_lower,
                 worst_upper=worst_upper,
-                verdict="better"
-                if judgement.better[slot]
-                else "worse"
-                if judgement.worse[slot]
-                else "undecided",
+                assured=assured,
+                dispersion=round(float(evidence.dispersion[slot]), 2),
+                verdict="better" if better else "worse" if worse else "undecided",
                 blocks=bool(judgement.blocks[slot]),
                 cases_needed=_roughly(judgement.cases_needed[slot]),
                 needs_labels=bool(judgement.needs_labels[slot]),
@@ -151,72 +213,10 @@ def _roughly(cases: float) -> int | None:
     return max(ceil(cases / unit), 1) * unit
 
 
-def _reasons(
-    rule: ComparisonRule, metric: Metric, evidence: Evidence, judgement: Judgement, gains: dict[int, Gain]
-) -> Iterator[str]:
-    def shown(gain: Gain) -> str:
-        bounds = signed_range(metric, gain.worst_lower or 0, gain.worst_upper or 0)
-        return f"gain in {metric.title} {bounds}, on {plural(gain.denominator, 'case')}"
-
-    beyond = f" by more than {margin(metric, rule.tolerance)}" if rule.tolerance else ""
-    if judgement.verdict != "reject" and judgement.better[EVERYONE]:
-        yield f"{rule.challenger} is better than {rule.incumbent} overall: {shown(gains[EVERYONE])}."
-    if judgement.verdict == "promote":
-        others = " that is large enough to judge" if judgement.excused[list(gains)].any() else ""
-        yield f"No cohort{others} can be worse{beyond}."
-        return
-    at_fault = judgement.rejects if judgement.verdict == "reject" else judgement.blocks
-    slots = np.flatnonzero(at_fault).tolist()
-    for slot in slots[:_MOST_REASONS]:
-        gain = gains[slot]
-        where = place(gain.cohort)
-        if judgement.rejects[slot]:
-            yield f"{rule.challenger} is worse {where}{beyond if gain.cohort else ''}: {shown(gain)}."
-        elif gain.estimate is None:
-            cause = "their labels are missing" if gain.needs_labels else "both versions need cases there"
-            yield f"The versions cannot be compared {where}: {cause}."
-        elif evidence.confounded[slot]:
-            yield f"The gain {where} cannot be told from the effect of uneven routing."
-        else:
-            doubt = f"could be worse {where}{beyond}" if gain.cohort else "is not shown to be better overall"
-            yield f"{rule.challenger} {doubt}: {shown(gain)}. {_remedy(gain)}"
-    if rest := slots[_MOST_REASONS:]:
-        yield f"The same goes for {listing([cohort_name(gains[slot].cohort) for slot in rest])}."
-
-
-def _remedy(gain: Gain) -> str:
-    if gain.cases_needed:
-        there = " there" if gain.cohort else ""
-        return (
-            f"About {plural(gain.cases_needed, 'more case')}{there} would settle it, if they are like these."
-        )
-    if not gain.needs_labels:
-        return "The estimate is so near the limit that more cases may never settle it."
-    lacking = [f"finding the {plural(gain.missing, 'missing label')}"] if gain.missing else []
-    if gain.unmatched:
-        lacking.append(f"having both versions score the {plural(gain.unmatched, 'case')} that one skipped")
-    return f"More cases would not settle it; only {' or '.join(lacking)} would."
-
-
-def _notes(monitor: Monitor, rule: ComparisonRule, evidence: Evidence) -> Iterator[str]:
-    if unmatched := evidence.unmatched[EVERYONE]:
-        remedy = "If the challenger shadows a random sample, set `sampled: true`."
-        if unmatched == evidence.cases[EVERYONE]:
-            remedy = "If each case goes to one version, set `design: split`."
-        yield (
-            f"Only one version scored {unmatched:,.0f} of {plural(evidence.cases[EVERYONE], 'case')}, "
-            f"which count against any verdict. {remedy}"
-        )
-    if evidence.confounded.any():
-        yield (
-            f"Routing differs by {' and '.join(evidence.uneven)}, which can pass for a gain in cohorts of "
-            f"another kind. Route at random, or declare `intersections: [[{', '.join(monitor.cohorts)}]]`."
-        )
-
-
 def _finding(
     monitor: Monitor,
     rule: ComparisonRule,
+    match: Match,
     metric: Metric,
     window: Window,
     gain: Gain,
@@ -225,19 +225,25 @@ def _finding(
     notes: Sequence[str],
 ) -> Finding:
     """Its estimate and interval are the gain's, and its numerator is the gain summed over the denominator."""
-    assert gain.estimate is not None
     confirmed = proven and not doubts
-    lower, upper = (gain.worst_lower, gain.worst_upper) if confirmed else (gain.lower, gain.upper)
-    net = gain.estimate * gain.denominator
+    lower, upper = (gain.worst_lower, gain.worst_upper) if proven else (gain.lower, gain.upper)
+    net = (gain.estimate or 0) * gain.denominator
     spots = [*doubts, *notes]
     if not proven:
         spots.append("Missing labels, or cases that only one version scored, could overturn this.")
+    owner = rule.owner or monitor.owner
+    about = match.incumbent, rule.design, rule.tolerance, owner
+    size = (
+        f"at least {margin(metric, -(upper or 0))}"
+        if gain.estimate is None
+        else margin(metric, abs(gain.estimate))
+    )
     return Finding(
-        id=finding_id("comparison", rule.challenger, metric, gain.cohort, rule.incumbent, rule.design),
+        id=finding_id("comparison", match.challenger, metric, gain.cohort, *about),
         kind="comparison",
         certainty="confirmed" if confirmed else "suspected",
-        owner=rule.owner or monitor.owner,
-        version=rule.challenger,
+        owner=owner,
+        version=match.challenger,
         metric=metric.name,
         cohort=gain.cohort,
         window=window,
@@ -249,8 +255,8 @@ def _finding(
         upper=upper,
         limit=rule.tolerance if gain.cohort else 0.0,
         summary=(
-            f"{rule.challenger} is worse than {rule.incumbent} {place(gain.cohort)}: its {metric.title} is "
-            f"{margin(metric, abs(gain.estimate))} {'lower' if metric.better == 'higher' else 'higher'} "
+            f"{match.challenger} is worse than {match.incumbent} {place(gain.cohort)}: its {metric.title} is "
+            f"{size} {'lower' if metric.better == 'higher' else 'higher'} "
             f"(gain {signed_range(metric, lower or 0, upper or 0)}) on {plural(gain.denominator, 'case')}"
             f"{during(window)}."
         ),

@@ -1,5 +1,6 @@
 """The report, field for field as it appears in JSON. Undefined is always `None`, never zero."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
@@ -23,16 +24,19 @@ class Window(Record, frozen=True, kw_only=True):
 class Rate(Record, frozen=True, kw_only=True):
     numerator: int | float  # a sum of values for a numeric metric
     denominator: int
-    estimate: float | None
+    estimate: float | None  # None also where it needs a class of cases that gets no labels
     lower: float | None  # among the labelled cases
     upper: float | None
     worst_lower: float | None  # whatever the missing labels are
     worst_upper: float | None
+    adjusted: bool = False  # labels are uneven, so the estimate is reweighted and not the plain quotient
+    dispersion: float = 1.0  # the intervals count this many cases as one, since cases fail together
 
 
 class CohortReport(Record, frozen=True, kw_only=True):
     version: str
     cohort: Cohort
+    since: datetime | None = None  # it was added to a live monitor, and has no decisions from before this
     eligible: int
     mature: int
     unobserved: int
@@ -46,6 +50,12 @@ class CohortReport(Record, frozen=True, kw_only=True):
     metrics: dict[str, Rate]
 
 
+class CohortBudget(Record, frozen=True, kw_only=True):
+    cohort: Cohort
+    min: float | None
+    max: float | None
+
+
 class MetricInfo(Record, frozen=True, kw_only=True):
     name: str
     title: str
@@ -54,8 +64,10 @@ class MetricInfo(Record, frozen=True, kw_only=True):
     high: float = 1.0
     budget_min: float | None = None
     budget_max: float | None = None
+    cohort_budgets: list[CohortBudget] = []  # each in place of the two above
     numeric: bool = False  # a mean on the scale from `low` to `high`, rather than a share
     counts_pending: bool = False  # it needs no label, so its window runs to `as_of`
+    since: datetime | None = None  # it was added to a live monitor, and has no decisions from before this
 
 
 class VersionInfo(Record, frozen=True, kw_only=True):
@@ -64,6 +76,7 @@ class VersionInfo(Record, frozen=True, kw_only=True):
     eligible: int
     window: Window  # from its first decision to its last, in whole buckets
     live: bool  # it has decisions within retention of the newest decision of any version
+    shadow: bool = False  # in its latest bucket, an older version scored most of the same ids
 
 
 class Series(Record, frozen=True, kw_only=True):
@@ -95,6 +108,8 @@ class Gain(Record, frozen=True, kw_only=True):
     upper: float | None
     worst_lower: float | None
     worst_upper: float | None
+    assured: float | None = None  # the least that the gain is, by the one-sided test that promotes
+    dispersion: float = 1.0
     verdict: Literal["better", "worse", "undecided"]
     blocks: bool = False
     cases_needed: int | None = None  # roughly how many more cases would settle a blocking cohort
@@ -102,6 +117,8 @@ class Gain(Record, frozen=True, kw_only=True):
 
 
 class Comparison(Record, frozen=True, kw_only=True):
+    # Its place in the monitor file, from 1. A rule that names no challenger has a comparison for each.
+    rule: int | None = None
     incumbent: str
     challenger: str
     metric: str
@@ -113,6 +130,10 @@ class Comparison(Record, frozen=True, kw_only=True):
     cohorts: list[Gain]
 
 
+def newest_of_each_rule(comparisons: Iterable[Comparison]) -> list[Comparison]:
+    return list({each.rule or -place: each for place, each in enumerate(comparisons)}.values())
+
+
 class Reference(Record, frozen=True, kw_only=True):
     """What a gap or a change was measured against."""
 
@@ -122,19 +143,31 @@ class Reference(Record, frozen=True, kw_only=True):
     estimate: float | None
 
 
+class VersionCounts(Record, frozen=True, kw_only=True):
+    """One version's part of a finding's window."""
+
+    version: str
+    numerator: int | float
+    denominator: int
+    missing: int
+    estimate: float | None
+
+
 class Finding(Record, frozen=True, kw_only=True):
-    id: str  # the same for as long as this rule holds for this version and cohort
+    id: str  # the same for as long as this rule holds for this cohort, whichever version is served
     kind: Literal["budget", "gap", "change", "comparison"]
     certainty: Literal["confirmed", "suspected"]
+    basis: Literal["mature", "early_labels", "predictions"] = "mature"
     owner: str
-    version: str
+    version: str  # the latest in the window or, of several that ran together, the one that did most harm
+    versions: list[VersionCounts] = []
     metric: str
     cohort: Cohort
     window: Window
     numerator: int | float
     denominator: int
     missing: int
-    estimate: float | None
+    estimate: float | None  # None where only a bound is known
     lower: float | None
     upper: float | None
     limit: float | None  # the budget, or the gap or change that is tolerated
@@ -152,6 +185,7 @@ class Report(Record, frozen=True, kw_only=True):
     bucket: str | None
     frame: Window
     latest_label: datetime | None
+    decision_due: datetime | None = None  # with no decision by then, the pause is longer than usual ones
     metrics: list[MetricInfo]
     versions: list[VersionInfo]
     cohorts: list[CohortReport]

@@ -2,21 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from cohortwatch.confidence.box import box_level
+from cohortwatch.confidence.box import Histograms, box_level
 from cohortwatch.confidence.wealth import Floats
 from cohortwatch.counts.ledger import ARCHIVE, Ints
-from cohortwatch.decisions.history import History, Tally
-from cohortwatch.decisions.memo import Memo, fingerprint
+from cohortwatch.history.counts import History
+from cohortwatch.history.readings import Readings, Source, readings_of
+from cohortwatch.history.tally import Tally
 from cohortwatch.instants import DAY, WEEK, format_duration, to_datetime
+from cohortwatch.memo import remembered
 from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.metrics import Metric
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.model import Series
-from cohortwatch.report.rates import rate_columns
+from cohortwatch.report.rates import RateColumns, point_histograms, rate_columns
 
 MOST_SERIES = 120  # cohorts times metrics, for one version and length of period
 _MOST_POINTS = 90
@@ -25,52 +26,62 @@ _STEPS = 1e6  # edges are rounded outward to this many, which halves their size 
 _MONDAY = 4 * DAY
 
 
-def charted_slots(history: History, metrics: int, with_findings: Sequence[int]) -> tuple[int, ...]:
+def charted_slots(mature: History, metrics: int, with_findings: Sequence[int]) -> tuple[int, ...]:
     """The whole population, then cohorts with findings, then the largest."""
-    sizes = history.mature_sizes
+    sizes = mature.sizes
     largest = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()
     ranked = list(dict.fromkeys([EVERYONE, *with_findings, *largest]))
     return tuple(sorted(ranked[: max(MOST_SERIES // metrics, 1)]))
 
 
+@remembered
 def series_of(
-    monitor: Monitor, metrics: Sequence[Metric], history: History, slots: Sequence[int], memo: Memo
+    monitor: Monitor,
+    metrics: Sequence[Metric],
+    mature: Source,
+    slots: Sequence[int],
+    dispersions: Sequence[Floats],
 ) -> list[Series]:
-    """Over the frame only, so that no point leans towards the outcomes that are reported first."""
-    series = []
-    part = history.only(slots)
+    """Over the frame only, so that no point leans towards the outcomes that are reported first.
+
+    `dispersions` is by metric, then by these slots.
+    """
+    series, history = [], mature.history
     for period, starts in _periods(history):
         # A week may begin in the archive, which a ledger may or may not have merged yet.
         edges = np.append(starts, history.frame.cutoff).clip(history.buckets[history.buckets != ARCHIVE][0])
         moments = [to_datetime(start) for start in starts.tolist()]
-        for metric in metrics:
-            tally = part.tally(metric, edges)
-            key = (metric, fingerprint(tally.count, tally.total, tally.could_be_0, tally.could_be_1))
-            points = memo.get(
-                key, partial(_points, monitor.alpha, metric, tally, memo.part((metric, period)))
-            )
+        for metric, dispersion in zip(metrics, dispersions, strict=True):
+            readings = readings_of([mature], metric).map(lambda each: _narrowed(each, slots))
+            tallies = readings.map(partial(_flat_tally, metric, edges))
+            known = _known_edges(monitor.alpha, mature.version, metric, period)
+            points = _points(metric, tallies, np.repeat(dispersion, len(starts)), known)
             for row, slot in enumerate(slots):
-                k, n, estimate, lower, upper, worst_lower, worst_upper = (
-                    column[row * len(starts) : (row + 1) * len(starts)] for column in points
-                )
+                own = slice(row * len(starts), (row + 1) * len(starts))
                 series.append(
                     Series(
-                        version=history.version,
+                        version=mature.version,
                         cohort=monitor.cohort_slots.names[slot],
                         metric=metric.name,
                         period=period,
                         start=moments,
-                        numerator=k,
-                        denominator=n,
-                        estimate=estimate,
-                        lower=lower,
-                        upper=upper,
-                        worst_lower=worst_lower,
-                        worst_upper=worst_upper,
+                        numerator=points.numerator[own],
+                        denominator=points.denominator[own],
+                        estimate=points.estimate[own],
+                        lower=points.lower[own],
+                        upper=points.upper[own],
+                        worst_lower=points.worst_lower[own],
+                        worst_upper=points.worst_upper[own],
                     )
                 )
-    memo.turn()
     return series
+
+
+_narrowed = remembered(History.only)
+
+
+def _flat_tally(metric: Metric, edges: Ints, history: History) -> Tally:
+    return history.tally(metric, edges).flat()
 
 
 def _periods(history: History) -> Iterator[tuple[str, Ints]]:
@@ -94,10 +105,19 @@ def _periods(history: History) -> Iterator[tuple[str, Ints]]:
         yield "week", np.arange(monday, last + 1, WEEK)[-_MOST_WEEKS:]
 
 
-def _points(alpha: float, metric: Metric, tally: Tally, memo: Memo) -> tuple[list[Any], ...]:
-    flat = tally.flat()
-    lower, upper, worst_lower, worst_upper = memo.get("edges", partial(_KnownEdges, alpha)).of(flat)
-    return rate_columns(metric, flat, (lower, upper), (worst_lower, worst_upper))
+@remembered
+def _points(
+    metric: Metric, tallies: Readings[Tally], dispersion: Floats, known: "_KnownEdges"
+) -> RateColumns:
+    (lower, worst_lower), (upper, worst_upper) = known.of(point_histograms(tallies, dispersion)).reshape(
+        2, 2, -1
+    )
+    return rate_columns(metric, tallies, (lower, upper), (worst_lower, worst_upper), dispersion)
+
+
+@remembered
+def _known_edges(alpha: float, version: str, metric: Metric, period: str) -> "_KnownEdges":
+    return _KnownEdges(alpha)
 
 
 class _KnownEdges:
@@ -105,23 +125,19 @@ class _KnownEdges:
 
     def __init__(self, alpha: float) -> None:
         self._level = box_level(alpha, 1)
-        self._counts, self._edges = np.empty((0, 4)).view("V32").ravel(), np.empty((4, 0))
+        self._counts, self._edges = np.empty((0, 4)).view("V32").ravel(), np.empty((2, 0))
 
-    def of(self, tally: Tally) -> Floats:
-        counts = np.stack([tally.count, tally.total, tally.could_be_0, tally.could_be_1], axis=1)
-        distinct, first, inverse = np.unique(
-            counts.view("V32").ravel(), return_index=True, return_inverse=True
-        )
+    def of(self, histograms: Histograms) -> Floats:
+        counts = np.hstack([histograms.low, histograms.high]).view("V32").ravel()
+        distinct, first, inverse = np.unique(counts, return_index=True, return_inverse=True)
         places = np.searchsorted(self._counts, distinct)
         known = places < len(self._counts)
         known[known] = self._counts[places[known]] == distinct[known]
-        edges = np.empty((4, len(distinct)))
+        edges = np.empty((2, len(distinct)))
         edges[:, known] = self._edges[:, places[known]]
         if not known.all():
-            exact = np.concatenate(tally[first[~known]].intervals(self._level)) * _STEPS
-            edges[::2, ~known], edges[1::2, ~known] = (
-                np.floor(exact[::2]) / _STEPS,
-                np.ceil(exact[1::2]) / _STEPS,
-            )
+            new = first[~known]
+            lower, upper = Histograms(histograms.low[new], histograms.high[new]).edges(self._level)
+            edges[:, ~known] = np.floor(lower * _STEPS) / _STEPS, np.ceil(upper * _STEPS) / _STEPS
         self._counts, self._edges = distinct, edges
         return edges[:, inverse]

@@ -39,7 +39,7 @@ class Timeline:
     def __init__(self, monitor: str) -> None:
         self.result = Backtest(monitor=monitor)
         self._ongoing: dict[str, Episode] = {}
-        self._verdicts: dict[int, str] = {}
+        self._verdicts: dict[tuple[int | None, str], str] = {}
 
     def add(self, at: datetime, comparisons: list[Comparison], findings: list[Finding]) -> None:
         result, ongoing = self.result, self._ongoing
@@ -54,8 +54,8 @@ class Timeline:
             episode = ongoing[finding.id]
             if finding.certainty == "confirmed" and episode.confirmed_at is None:
                 episode.confirmed_at, episode.finding = at, finding
-        for index, c in enumerate(comparisons):
-            if self._verdicts.get(index) != c.verdict:
-                self._verdicts[index] = c.verdict
+        for c in comparisons:
+            if self._verdicts.get((c.rule, c.challenger)) != c.verdict:
+                self._verdicts[c.rule, c.challenger] = c.verdict
                 names = {"incumbent": c.incumbent, "challenger": c.challenger, "metric": c.metric}
                 result.verdicts.append(Turn(at=at, verdict=c.verdict, reasons=c.reasons, **names))

@@ -135,7 +135,7 @@ def _describe_predictions(monitor: Monitor, reading: Reading, remarks: Remarks) 
     if len(names) > limits.LIVE_VERSIONS:
         remarks.problem(f"more than {limits.LIVE_VERSIONS} versions: `predictions.version` is not a version")
     for version in {name for rule in monitor.comparisons for name in (rule.incumbent, rule.challenger)}:
-        if version not in names.values():
+        if version and version not in names.values():
             remarks.warn(f"`comparisons` names version {version!r}, which no prediction has")
 
     eligible = cells != INELIGIBLE

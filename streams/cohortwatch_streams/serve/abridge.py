@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from cohortwatch.report.model import Report
+from cohortwatch.report.model import Report, newest_of_each_rule
 
 # Fewer cases than this may be a field that is unique per event, mapped as the version by mistake.
 _CASES_OF_A_REAL_VERSION = 30
@@ -28,7 +28,7 @@ class Rows(NamedTuple):
 
 def ranked_versions(report: Report) -> list[str]:
     """Those under comparison first, then the most recently used of those that have real traffic."""
-    compared = {name for c in report.comparisons for name in (c.incumbent, c.challenger)}
+    compared = {name for c in newest_of_each_rule(report.comparisons) for name in (c.incumbent, c.challenger)}
     ranked = sorted(
         report.versions,
         key=lambda v: (

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cohortwatch.report.model import Comparison, Report
+from cohortwatch.report.model import Comparison, Report, newest_of_each_rule
 from cohortwatch_streams.render.attention import staleness
 
 Verdict = Literal["promote", "hold", "reject"]
@@ -31,11 +31,17 @@ def decide(report: Report | None, now: datetime, **wanted: str) -> Decision:
 
 
 def verdict_of(report: Report, **wanted: str) -> Decision:
-    """The most cautious verdict of the comparisons that match `wanted`, whatever the report's age."""
-    chosen = [c for c in report.comparisons if all(getattr(c, key) == text for key, text in wanted.items())]
+    """The most cautious verdict of the comparisons that match `wanted`, whatever the report's age.
+
+    A rule that names no challenger speaks for the newest one that matches.
+    """
+    matching = (c for c in report.comparisons if all(getattr(c, key) == text for key, text in wanted.items()))
+    chosen = newest_of_each_rule(matching)
     if not chosen:
         which = "".join(f", {key} {text!r}" for key, text in wanted.items()).replace(",", " with", 1)
-        reason = f"The monitor file has no comparison{which}."
+        reason = (
+            f"There is no comparison{which}: the monitor file has none, or no such version has been seen."
+        )
         return Decision(verdict="hold", reasons=[reason], as_of=report.as_of)
     verdict = max((c.verdict for c in chosen), key=["promote", "hold", "reject"].index)
     reasons = [reason for c in chosen if c.verdict == verdict for reason in c.reasons]

@@ -7,14 +7,13 @@ from msgspec.structs import asdict, replace
 
 from cohortwatch.instants import SECOND
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch.report.model import Cohort, Finding, Gain, Rate, Reference, Report
+from cohortwatch.report.model import Cohort, Finding, Gain, Rate, Reference, Report, newest_of_each_rule
 from cohortwatch_streams.serve import names
 from cohortwatch_streams.serve.abridge import Rows, abridged, fair_shares, ranked_versions
 from cohortwatch_streams.serve.board import Board
 from cohortwatch_streams.serve.exposition import Exposition, labels
 from cohortwatch_streams.serve.vitals import Vitals
 
-_EDGES = ("lower", "upper", "worst_lower", "worst_upper")
 _OUTCOMES = ("true_positives", "false_negatives", "false_positives", "true_negatives")
 MOST_SERIES = Rows(cohorts=100_000, gains=40_000, findings=40_000)
 _SERIES_PER_RATE = len(names.RATE) + 1  # a cohort's own counts take as many
@@ -76,7 +75,12 @@ def model_metrics(owned: Sequence[tuple[Monitor, Report]]) -> bytes:
 
 def _of_exported_versions(report: Report) -> Report:
     versions = set(ranked_versions(report)[: names.EXPORTED_VERSIONS])
-    return replace(report, cohorts=[cohort for cohort in report.cohorts if cohort.version in versions])
+    newest = newest_of_each_rule(report.comparisons)
+    return replace(
+        report,
+        cohorts=[cohort for cohort in report.cohorts if cohort.version in versions],
+        comparisons=[c for c in report.comparisons if c.challenger in versions or c in newest],
+    )
 
 
 def _add_progress(out: Exposition, monitor: Monitor, report: Report) -> None:
@@ -88,6 +92,8 @@ def _add_progress(out: Exposition, monitor: Monitor, report: Report) -> None:
     out.add(names.FRAME_END, own, _seconds(report.frame.end))
     out.add(names.MATURITY, own, monitor.maturity_us / SECOND if monitor.timed else None)
     out.add(names.LABEL_SILENCE, own, _label_silence(monitor, report))
+    if report.as_of and report.decision_due:
+        out.add(names.DECISION_OVERDUE, own, max((report.as_of - report.decision_due).total_seconds(), 0))
     out.add(names.BLIND_SPOTS, own, len(report.blind_spots))
     for tally, events in asdict(report.intake).items():
         out.add(names.INTAKE, labels(monitor=report.monitor, tally=tally), events)
@@ -114,6 +120,7 @@ def _add_cohorts(out: Exposition, monitor: Monitor, report: Report) -> None:
 
     add_counts(names.CASES, "state", ("mature", "pending", "missing"))
     add_counts(names.OUTCOMES, "outcome", _OUTCOMES)
+    out.add_column(names.COUNTED_SINCE, places, [_seconds(cohort.since) for cohort in cohorts])
     if monitor.labels.default is not None:
         out.add_column(names.DEFAULTED, places, [cohort.defaulted for cohort in cohorts])
     for metric in report.metrics:
@@ -130,11 +137,11 @@ def _add_cohorts(out: Exposition, monitor: Monitor, report: Report) -> None:
 
 
 def _add_comparisons(out: Exposition, report: Report) -> None:
-    for number, c in enumerate(report.comparisons, 1):
+    for c in report.comparisons:
         # The number tells apart two comparisons that differ only in design or tolerance.
         own = labels(
             monitor=report.monitor,
-            comparison=number,
+            comparison=c.rule,
             incumbent=c.incumbent,
             challenger=c.challenger,
             metric=c.metric,
@@ -175,11 +182,9 @@ def _add_intervals(
     gauges: Mapping[str, names.Gauge],
     rows: Mapping[bytes, Rate | Gain | Finding | Reference],
 ) -> None:
-    """An undefined estimate has its counts and no edges."""
-    defined = {label_set: row for label_set, row in rows.items() if row.estimate is not None}
+    """What is undefined has no series."""
     for field, gauge in gauges.items():
-        chosen = defined if field in _EDGES else rows
-        out.add_column(gauge, list(chosen), [getattr(row, field) for row in chosen.values()])
+        out.add_column(gauge, list(rows), [getattr(row, field) for row in rows.values()])
 
 
 def _cohort_labels(cohort: Cohort) -> dict[str, str]:

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
-from msgspec import Struct
+from msgspec import Struct, defstruct
 
 from cohortwatch.alerts.transitions import Alerts
 from tests.operators.state.topology import surviving
@@ -12,6 +12,7 @@ from tests.operators.state.topology import surviving
 class Finding(Struct):
     id: str
     certainty: str
+    basis: str = "mature"
 
 
 def report(day, **findings):
@@ -56,3 +57,36 @@ def test_each_transition_is_announced_under_one_id_wherever_the_evaluator_dies(c
     assert [(data["id"], data["status"], data["certainty"]) for data in events.values()] == ANNOUNCED
     assert len(sent) == len(ANNOUNCED) * (2 if crash == "after sending" else 1)
     assert not Alerts("last", surviving(changelog)).outbox
+
+
+def test_a_finding_of_format_1_keeps_its_id_in_events_until_it_resolves():
+    about = {
+        "kind": "budget",
+        "metric": "accuracy",
+        "cohort": {},
+        "owner": "o",
+        "limit": 0.9,
+        "version": "v1",
+    }
+    released = defstruct("Released", ["id", "certainty", *about])
+    current = defstruct("Current", ["id", "certainty", "basis", "versions", *about])
+    timeline = [
+        [released("old", "suspected", **about)],
+        [current("new", "suspected", "mature", [], **about)],
+        [current("new", "confirmed", "mature", [], **about | {"version": "v2"})],
+        [],
+        [current("new", "confirmed", "mature", [], **about)],
+    ]
+    changelog = []
+    for day, findings in enumerate(timeline):
+        alerts, seen = Alerts(str(day), surviving(changelog)), report(day)
+        seen.findings = findings
+        if entry := alerts.observe(seen):
+            changelog += [*entry.preamble, entry.commit]
+    events = [json.loads(event)["data"] for _, event in alerts.outbox]
+    assert [(data["id"], data["status"]) for data in events] == [
+        ("old", "firing"),
+        ("old", "firing"),
+        ("old", "resolved"),
+        ("new", "firing"),
+    ]

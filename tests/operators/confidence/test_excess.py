@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from cohortwatch.confidence.contrast import largest_deviation
+from cohortwatch.confidence.contrast import CENTRES, deviation_bound
 from cohortwatch.confidence.excess import Allowance, Sample, exceeds_budget, exceeds_reference, stays_above
-from cohortwatch.confidence.wealth import BETS, PRIOR
 
 
 def sample(total, size):
@@ -54,11 +53,13 @@ def test_a_small_excess_is_found_in_huge_samples():
     assert not exceeds_reference(windows, references, np.zeros(1), Allowance(0.003), 20.0)
 
 
-@pytest.mark.parametrize("squares", [0.0, 0.5, 40.0, 1e8])
-def test_the_deviation_is_just_beyond_the_level(squares):
-    deviation = float(largest_deviation(np.array(squares), 6.0))
-
-    def wealth(s):
-        return PRIOR @ np.exp(BETS * s + (np.log1p(-BETS) + BETS) * squares)
-
-    assert wealth(deviation) >= np.exp(6.0) * (1 - 1e-9) > wealth(0.99 * deviation)
+@pytest.mark.parametrize(("rate", "factor"), [(0.2, 1.0), (0.5, 0.5), (0.95, 0.8)])
+def test_the_exact_chance_that_a_sum_passes_its_bound(rate, factor):
+    """Of 200 terms, each `factor` times a coin less a centre."""
+    ones, z = np.arange(201.0)[:, None], CENTRES
+    squares = factor**2 * (ones * (1 - z) ** 2 + (200 - ones) * z**2)
+    bound = deviation_bound(
+        squares, factor**3 * (200 - ones) * z**3, np.full(201, 200 * factor**2), np.log(5)
+    )
+    passed = factor * (ones[:, 0] - 200 * rate) > bound
+    assert 1e-6 < binom.pmf(ones[:, 0], 200, rate) @ passed <= 0.2

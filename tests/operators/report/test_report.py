@@ -36,7 +36,7 @@ def test_a_test_set_with_an_unknown_region():
     assert north.metrics[claims.FNR].estimate == 0.5
     assert (unknown.cohort, unknown.unobserved, unknown.missing) == ({"region": "unknown"}, 1, 1)
     for cohort in (south, unknown):
-        assert msgspec.structs.astuple(cohort.metrics[claims.FNR]) == (0, 0, None, None, None, None, None)
+        assert msgspec.structs.astuple(cohort.metrics[claims.FNR])[:7] == (0, 0, None, None, None, None, None)
     assert (everyone.eligible, report.as_of, report.frame.end) == (3, None, None)
 
 
@@ -79,6 +79,7 @@ def test_counts_and_rates_are_the_oracles(seed, labels):
             "specificity": (tn, fp + tn),
             "precision": (tp, tp + fp),
             "negative_predictive_value": (tn, tn + fn),
+            "false_omission_rate": (fn, tn + fn),
             "accuracy": (tp + tn, mature),
             "flag_rate": (n["flagged"], row.eligible),
             "label_coverage": (n["real"], mature + n["missing"]),
@@ -97,7 +98,7 @@ def test_counts_and_rates_are_the_oracles(seed, labels):
 
 
 def test_the_worst_case_holds_the_interval_of_any_completion():
-    rng, monitor = np.random.default_rng(0), claims.claims_monitor(metrics=EVERY_METRIC[:7])
+    rng, monitor = np.random.default_rng(0), claims.claims_monitor(metrics=EVERY_METRIC[:8])
     counts = claims.hidden(rng, claims.outcomes(rng, claims.traffic(rng, 3)), 0.1)
 
     def rates(counts):
@@ -279,7 +280,7 @@ def test_cohorts_that_should_worry_the_reader_are_blind_spots():
         assert words in spots
 
 
-def test_an_outage_under_default_leaves_a_finding_suspected():
+def test_cases_whose_labels_were_lost_in_an_outage_are_unobserved():
     rng = np.random.default_rng(0)
     monitor = claims.claims_monitor({"default": 0}, budgets=[{"metric": "precision", "min": 0.6}])
     truth = claims.outcomes(rng, claims.traffic(rng, 60))
@@ -290,5 +291,5 @@ def test_an_outage_under_default_leaves_a_finding_suspected():
         {"v1": claims.observed(truth, labelled)}, label_arrivals=arrivals, latest_label=START + 90 * DAY
     )
     report = Reporter(monitor).report(ledger, START + 90 * DAY)
-    assert {finding.certainty for finding in report.findings} == {"suspected"}
-    assert any(spot.startswith("Labels stopped from 2026-02-15 to 2026-03-22") for spot in report.blind_spots)
+    assert (report.findings, report.cohorts[0].missing) == ([], truth[45:].sum())
+    assert any("flagged cases stopped from 2026-02-15 to 2026-03-02" in spot for spot in report.blind_spots)

@@ -86,11 +86,14 @@ def test_a_canary_that_is_too_old_says_so():
     assert comparison.verdict == "hold" and "too old" in comparison.reasons[0]
 
 
-def test_defaults_that_stand_for_unjoined_labels_confirm_nothing():
+def test_defaults_that_stand_for_unjoined_labels_raise_nothing():
     rows = [(i, "v1", i / 100, int(i % 5 == 0), 1 if i % 5 == 0 else None) for i in range(1000)]
     keys = {"labels": {"default": 0}, "budgets": [{"metric": "precision", "min": 0.5}]}
     assert not audit(rows, **keys).findings
-    assert {f.certainty for f in audit(rows, label_prefix="x", **keys).findings} == {"suspected"}
+    report = audit(rows, label_prefix="x", **keys)
+    assert (report.findings, report.cohorts[0].missing) == ([], 1000) and "DO NOT JOIN" in report.blind_spots[
+        0
+    ]
 
 
 @pytest.mark.parametrize(("days", "blind"), [(9, True), (10, False)])

@@ -37,7 +37,8 @@ def monitor(name="claims"):
 
 def cohort(values, version="v1", numerator=5, denominator=50):
     estimate = numerator / denominator if denominator else None
-    rate = model.Rate(numerator=numerator, denominator=denominator, estimate=estimate, **EDGES)
+    edges = EDGES if denominator else dict.fromkeys(EDGES)
+    rate = model.Rate(numerator=numerator, denominator=denominator, estimate=estimate, **edges)
     counts = {"eligible": 900, "mature": 500, "unobserved": 400, "pending": 390, "missing": 10}
     return model.CohortReport(
         version=version, cohort=values, false_negatives=5, metrics={METRIC: rate}, **counts
@@ -51,6 +52,7 @@ def version(name, eligible=900, window=FRAME):
 def comparison(verdict, challenger="v2"):
     gain = model.Gain(cohort={}, denominator=80, missing=2, estimate=0.02, verdict="better", **EDGES)
     return model.Comparison(
+        rule=int(challenger[1:]),
         incumbent="v1",
         challenger=challenger,
         metric=METRIC,

@@ -90,7 +90,11 @@ def test_only_the_evaluators_owner_exports_the_model_and_promtool_agrees():
         odd = {"region": '<b>"\\\n</b>'}
         for name in "claims", "fraud":
             full = report(
-                name, cohorts=[cohort(odd)], findings=[finding(odd)], comparisons=[comparison("hold")]
+                name,
+                cohorts=[msgspec.structs.replace(cohort(odd), since=samples.FRAME.start)],
+                findings=[finding(odd)],
+                comparisons=[comparison("hold")],
+                decision_due=samples.FRAME.end,
             )
             full.metrics[0] = msgspec.structs.replace(full.metrics[0], budget_min=0.01)
             site.publish(full)

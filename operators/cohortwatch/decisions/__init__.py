@@ -1,1 +1,0 @@
-"""From counts to rates, verdicts and findings, as numbers. The report puts them into words."""

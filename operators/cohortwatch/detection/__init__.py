@@ -1,0 +1,1 @@
+"""Which rules are broken, for whom and since when, as numbers. The report puts them into words."""

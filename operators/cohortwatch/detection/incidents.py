@@ -1,0 +1,149 @@
+"""Put a watch to each cohort of a track."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cohortwatch.confidence.excess import Sample
+from cohortwatch.counts.ledger import ARCHIVE, Ints
+from cohortwatch.detection.episodes import Episode, replay
+from cohortwatch.detection.rows import THE_REST, rows_of
+from cohortwatch.detection.screen import worth_replaying
+from cohortwatch.detection.seasons import easy_periods
+from cohortwatch.detection.timeline import FIRST_START, Timeline, single_period, timeline_of
+from cohortwatch.detection.track_counts import TrackCounts
+from cohortwatch.detection.tracks import Track
+from cohortwatch.detection.watches import Watch
+from cohortwatch.history.readings import Readings, Source
+from cohortwatch.history.snapshot import Snapshot
+from cohortwatch.history.tally import Tally
+from cohortwatch.memo import remembered
+from cohortwatch.monitor.cohorts import EVERYONE
+from cohortwatch.monitor.spec import Monitor
+
+
+@dataclass(frozen=True, eq=False)
+class Incident:
+    """An episode of one watch in one cohort."""
+
+    watch: Watch
+    slot: int
+    peer: int | None
+    episode: Episode
+    timeline: Timeline
+    dispersion: float
+    counts: TrackCounts
+
+    @property
+    def confirmed(self) -> bool:
+        return self.episode.confirmed is not None
+
+    @property
+    def window(self) -> tuple[int, int]:
+        return int(self.timeline.starts[self.episode.start]), int(self.timeline.ends[self.episode.end - 1])
+
+    @cached_property
+    def tallies(self) -> Readings[Tally]:
+        """Of the window. These and the following are arrays of length 1."""
+        return self.counts.summed([self.slot], np.arange(self.episode.start, self.episode.end))
+
+    @cached_property
+    def reference(self) -> Readings[Tally] | None:
+        """What the window was measured against."""
+        start, end, watch = self.episode.start, self.episode.end, self.watch
+        if self.peer is not None:
+            rest = [other for other in watch.slots if other != self.slot]
+            return self.counts.summed(rest if self.peer == THE_REST else [self.peer], np.arange(start, end))
+        if watch.question.against == "budget":
+            return None
+        past = np.ones(start, bool)
+        for first, last in self.episode.incidents:
+            past[first:last] = False
+        return self.counts.summed([self.slot], np.flatnonzero(past))
+
+    @cached_property
+    def versions(self) -> dict[str, Readings[Tally]]:
+        """The window again, by version, oldest first."""
+        return self.counts.by_version(self.slot, self.episode.start, self.episode.end)
+
+    @property
+    def version(self) -> str:
+        """Of those that ran in the window's last period, the one that did most to raise its mean harm."""
+        harm = {name: t.sure if self.watch.rising else t.sure.mirrored() for name, t in self.versions.items()}
+        mean = sum(t.total[0] for t in harm.values()) / max(sum(t.count[0] for t in harm.values()), 1e-9)
+        latest = self.counts.running(self.episode.end - 1, self.episode.end)[::-1]
+        return max(latest, key=lambda name: harm[name].total[0] - mean * harm[name].count[0])
+
+    @property
+    def follows_other_versions(self) -> bool:
+        """No version in the window has a case before it."""
+        return not self.versions.keys() & set(self.counts.running(0, self.episode.start))
+
+
+def incidents_of(snapshot: Snapshot, watch: Watch, track: Track) -> list[Incident]:
+    """All within the last year, closed ones too."""
+    if watch.kind == "vanished" and not track.whole:
+        return []
+    timeline = timeline_for(snapshot, watch, track)
+    if timeline.periods < 2:
+        return []
+    sources = [source.mature for source in track.sources]
+    if _early(snapshot.monitor, watch):
+        # A release that flags nothing has no past of its own, so the versions before it stand in.
+        earlier = track.earlier if watch.question.stop else []
+        sources = [source.between(ARCHIVE, int(timeline.ends[-1])) for source in [*earlier, *track.sources]]
+    began = min(int(source.history.buckets[0]) for source in track.sources)
+    origin = max(int(np.searchsorted(timeline.ends, began, "right")), 1)
+    since = np.searchsorted(timeline.ends, snapshot.counted_since(watch.metric), "right")
+    return _incidents(watch, sources, timeline, origin, since)
+
+
+def timeline_for(snapshot: Snapshot, watch: Watch, track: Track) -> Timeline:
+    monitor, frame = snapshot.monitor, snapshot.frame
+    if not monitor.timed:
+        return single_period()
+    sources = [*track.earlier, *track.sources] if watch.question.stop else track.sources
+    buckets = np.unique(np.concatenate([source.history.buckets for source in sources]))
+    until = (snapshot.as_of or 0) // frame.bucket * frame.bucket if _early(monitor, watch) else frame.cutoff
+    if watch.kind == "stopped":
+        until += frame.bucket  # too grave to wait for the end of a bucket, which may be a day
+    elif watch.kind == "vanished":
+        until = min(until, int(buckets[-1]))  # an export may end before a cohort's part of the day begins
+    return timeline_of(
+        buckets,
+        frame,
+        until,
+        monitor.maturity_us,
+        daily=watch.daily,
+        first_start=0.0 if watch.question.against == "past" else FIRST_START,
+        needs_labels=watch.metric.basis != "predictions",
+    )
+
+
+def _early(monitor: Monitor, watch: Watch) -> bool:
+    """Whether pending cases may speak."""
+    return watch.metric.basis == "predictions" or (watch.metric.basis == "labels" and monitor.labels.final)
+
+
+@remembered
+def _incidents(
+    watch: Watch, sources: Sequence[Source], timeline: Timeline, origin: int, since: Ints
+) -> list[Incident]:
+    counts = TrackCounts(watch, sources, timeline, since)
+    rows = rows_of(watch, counts.tallies, timeline, since)
+    levels = -np.log(watch.alpha * rows.shares)
+    chosen = worth_replaying(rows.counts.labelled, watch.question, timeline, levels)
+    if rows.counts.worst and counts.tallies.fair is not counts.tallies.sure:
+        chosen |= worth_replaying(rows.counts.worst, watch.question, timeline, levels)
+    everyone = counts.tallies.fair[EVERYONE] if watch.rising else counts.tallies.fair[EVERYONE].mirrored()
+    easy = easy_periods(Sample(everyone.total, everyone.count), timeline) & (not watch.question.stop)
+    incidents = []
+    for number in np.flatnonzero(chosen).tolist():
+        slot, peer, row = int(rows.slots[number]), rows.peers[number], rows.counts.at(number)
+        first = max(origin, int(since[slot]), int(since[peer]) if peer not in (None, THE_REST) else 0)
+        for episode in replay(row, watch.question, timeline, float(levels[number]), first, easy):
+            dispersion = float(row.labelled.dispersion[episode.end - 1])
+            incidents.append(Incident(watch, slot, peer, episode, timeline, dispersion, counts))
+    return incidents

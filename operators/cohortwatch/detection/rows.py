@@ -1,0 +1,107 @@
+"""From a metric's tallies to the rows that are replayed: one for each cohort, or each cohort and peer."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cohortwatch.confidence.excess import Sample
+from cohortwatch.confidence.wealth import Floats, ratio
+from cohortwatch.counts.ledger import Ints
+from cohortwatch.detection.episodes import Row
+from cohortwatch.detection.timeline import Timeline
+from cohortwatch.detection.watches import Watch
+from cohortwatch.detection.windows import Counts
+from cohortwatch.history.dispersion import dispersion_of
+from cohortwatch.history.readings import Readings
+from cohortwatch.history.tally import Tally
+from cohortwatch.memo import remembered
+from cohortwatch.monitor.cohorts import EVERYONE
+
+THE_REST = -1  # as a peer: all other cohorts of the dimension, together
+_SLIGHT = 1.3  # a dispersion that may be chance, and that the room in a finding's level covers
+_STEPS = 16  # of dispersion, in a doubling: rounded so, a late label leaves other cohorts' rows as they were
+
+
+class Rows(NamedTuple):
+    slots: Ints
+    peers: list[int | None]
+    counts: Row
+    shares: Floats  # of the watch's alpha
+
+
+class _Harm(NamedTuple):
+    """By slot and period."""
+
+    labelled: Sample
+    least: Sample  # with each unlabelled case harmless, if it could be
+    most: Sample  # and harmed
+    unknown: Sample
+    dispersion: Floats
+    complete: bool
+
+
+def rows_of(watch: Watch, tallies: Readings[Tally], timeline: Timeline, since: Ints) -> Rows:
+    """`since` is the first period in which each slot is counted."""
+    _, fair, sure = tallies if watch.rising else tallies.map(Tally.mirrored)
+    # Before maturity only the worst case speaks, so it is that whose dispersion matters.
+    size = fair.count + fair.could_be_0 * (np.arange(timeline.periods) >= timeline.mature)
+    harm = _Harm(
+        Sample(fair.total, fair.count),
+        Sample(sure.total, sure.count + sure.could_be_0),
+        Sample(sure.total + sure.could_be_1, sure.count + sure.could_be_1),
+        Sample(sure.could_be_1, sure.cases),
+        np.ones_like(fair.count) if watch.question.stop else _dispersion(fair.total, size, timeline),
+        fair is sure and not sure.could_count.any(),
+    )
+    watched = np.array(watch.slots, np.int64)
+    present = watched[sure.count[watched].any(axis=1)]
+    return _against_peers(harm, watched, present, since) if watch.across else _alone(watch, harm, present)
+
+
+@remembered
+def _dispersion(total: Floats, count: Floats, timeline: Timeline) -> Floats:
+    """At the start of each period. Values are taken to vary as 0 and 1 do, since the wealth takes them so."""
+    known = dispersion_of(total[:, 1:], count[:, 1:], total[:, 1:], timeline.starts[1:]).likely
+    rounded = np.where(known < _SLIGHT, 1.0, 2 ** (np.round(_STEPS * np.log2(known)) / _STEPS))
+    return np.hstack([rounded[:, :1], rounded[:, :-1]])
+
+
+def _alone(watch: Watch, harm: _Harm, slots: Ints) -> Rows:
+    shares = np.full(len(slots), 1 / max(len(watch.slots), 1))
+    if watch.kind == "stopped":  # it usually happens everywhere at once
+        shares = shares / 2 + (slots == EVERYONE) / 2
+    against_past = watch.question.against == "past"
+    labelled = Counts(harm.labelled, harm.labelled if against_past else None, *[harm.dispersion] * 2)
+    worst = labelled._replace(subject=harm.least, reference=harm.most if against_past else None)
+    counts = Row(labelled, None if harm.complete else worst, harm.unknown)
+    return Rows(
+        slots, [None] * len(slots), counts if len(slots) == len(harm.dispersion) else counts.at(slots), shares
+    )
+
+
+def _against_peers(harm: _Harm, group: Ints, present: Ints, since: Ints) -> Rows:
+    """Each cohort against the rest, and against the one that does best. Alpha is set aside for every pair."""
+    total, count = (column[present].sum(axis=1) for column in harm.labelled)
+    # An upper bound of each mean, so that a tiny cohort is not taken for the best.
+    at_most = ratio(total + 5 + np.sqrt(10 * total + 25), count, np.inf)
+    best = int(present[at_most.argmin()]) if len(present) > 2 else EVERYONE
+    trailing = present[present != best] if best != EVERYONE else present[:0]
+    slots = np.append(present, trailing)
+    against_rest = np.arange(len(slots)) < len(present)
+    # Both sides must cover the same time.
+    first = np.maximum(since[slots], np.where(against_rest, 0, since[best]))
+    counted = np.arange(harm.dispersion.shape[1]) >= first[:, None]
+
+    def paired(subject: Sample, peer: Sample) -> Counts:
+        peers = (np.where(against_rest[:, None], c[group].sum(axis=0) - c[slots], c[best]) for c in peer)
+        return Counts(
+            Sample(*(column[slots] for column in subject)).scaled(counted),
+            Sample(*peers).scaled(counted),
+            harm.dispersion[slots],
+            harm.dispersion[np.where(against_rest, EVERYONE, best)],
+        )
+
+    worst = None if harm.complete else paired(harm.least, harm.most)
+    counts = Row(paired(harm.labelled, harm.labelled), worst, Sample(*(c[slots] for c in harm.unknown)))
+    shares = np.where(against_rest, 0.5, 0.5 / (len(group) - 1)) / len(group)
+    return Rows(slots, np.where(against_rest, THE_REST, best).tolist(), counts, shares)

@@ -1,0 +1,66 @@
+"""One watch's metric on one track, by cohort and period: for all its versions together, and for each."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cohortwatch.counts.ledger import Ints
+from cohortwatch.detection.timeline import Timeline
+from cohortwatch.detection.watches import Watch
+from cohortwatch.history.readings import Readings, Source, readings_of
+from cohortwatch.history.tally import Tally
+from cohortwatch.monitor.cohorts import EVERYONE
+
+
+class TrackCounts:
+    def __init__(self, watch: Watch, sources: Sequence[Source], timeline: Timeline, since: Ints) -> None:
+        """`since` is the first period in which each slot is counted."""
+        self._watch, self._edges, self._since = watch, timeline.edges, since
+        self._sources = {source.version: source for source in sources}
+        self._of_version: dict[str, tuple[int, Readings[Tally]]] = {}
+        self.tallies = self._tally(sources, 0, timeline.periods)
+
+    def summed(self, slots: Sequence[int], periods: Ints) -> Readings[Tally]:
+        return _summed(self.tallies, slots, periods)
+
+    def running(self, start: int, end: int) -> list[str]:
+        """The versions with cases in these periods, oldest first."""
+        first, last = self._edges[start], self._edges[end]
+        places = {
+            name: np.searchsorted(s.history.buckets, (first, last)) for name, s in self._sources.items()
+        }
+        return [name for name, (begins, ends) in places.items() if begins < ends]
+
+    def by_version(self, slot: int, start: int, end: int) -> dict[str, Readings[Tally]]:
+        names = self.running(start, end)
+        if len(names) == 1:
+            return {names[0]: self.summed([slot], np.arange(start, end))}
+        parts = {}
+        for name in names:
+            first, tallies = self._own_tallies(name)
+            periods = np.arange(max(start - first, 0), min(end - first, tallies.observed.count.shape[1]))
+            parts[name] = _summed(tallies, [slot], periods)
+        return parts
+
+    def _own_tallies(self, version: str) -> tuple[int, Readings[Tally]]:
+        """Its first period, and its tallies from there to its last."""
+        if version not in self._of_version:
+            source = self._sources[version]
+            first, last = np.searchsorted(self._edges[1:], source.history.buckets[[0, -1]], "right").tolist()
+            self._of_version[version] = first, self._tally([source], first, last + 1)
+        return self._of_version[version]
+
+    def _tally(self, sources: Sequence[Source], start: int, end: int) -> Readings[Tally]:
+        metric, edges = self._watch.metric, self._edges[start : end + 1]
+        tallies = readings_of(sources, metric).map(lambda history: history.tally(metric, edges))
+        if self._watch.kind != "vanished":
+            return tallies
+        # Each cohort's cases are a share of everyone's.
+        counted = start + np.arange(len(edges) - 1) >= self._since[:, None]
+        everyone = tallies.observed.cases[EVERYONE] * counted
+        return tallies.map(lambda tally: replace(tally, count=everyone, cases=everyone))
+
+
+def _summed(tallies: Readings[Tally], slots: Sequence[int], periods: Ints) -> Readings[Tally]:
+    return tallies.map(lambda tally: tally[np.array(slots)[:, None], periods].flat()[None].summed())

@@ -1,0 +1,122 @@
+"""The rules of a monitor file as questions to put to the counts, each with its share of alpha."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from cohortwatch.confidence.excess import Allowance
+from cohortwatch.detection.stops import STOPPED
+from cohortwatch.detection.windows import Question
+from cohortwatch.instants import MINUTE
+from cohortwatch.monitor.cohorts import OTHER, UNKNOWN
+from cohortwatch.monitor.metrics import FLAG_RATE, SHARE_OF_CASES, Metric, catalogue
+from cohortwatch.monitor.rule_checks import slot_of_budget
+from cohortwatch.monitor.spec import Monitor
+
+DEFAULT_TOLERANCE = 0.1  # of the past rate, or of its complement if that is less
+_SURELY_UNDER = 0.5  # what must be proven of a rate that stopped; proving STOPPED takes 2.5 times the cases
+_ALWAYS_ON = 0.1  # of alpha, where there are other rules
+
+
+@dataclass(frozen=True)
+class Watch:
+    """One direction of one rule on one metric. `stopped` and `vanished` are on without being asked for."""
+
+    kind: Literal["budget", "gap", "change", "stopped", "vanished"]
+    metric: Metric
+    rising: bool  # whether it is a high value that is wrong
+    limit: float | None  # as the monitor file gives it
+    question: Question
+    alpha: float
+    owner: str
+    slots: tuple[int, ...]  # the cohorts that it is put to
+    across: str | None = None
+    daily: bool = False
+
+
+def watches_of(monitor: Monitor) -> list[Watch]:
+    rules = len(monitor.budgets) + len(monitor.gaps) + len(monitor.changes)
+    always_on = list(_always_on(monitor, monitor.alpha * (_ALWAYS_ON if rules else 1.0)))
+    share = (monitor.alpha - sum(watch.alpha for watch in always_on)) / max(rules, 1)
+    return [*_budgets(monitor, share), *_gaps(monitor, share), *_changes(monitor, share), *always_on]
+
+
+def by_days(monitor: Monitor) -> bool:
+    """Whether a day is the natural period. It is not for a monitor that counts in seconds."""
+    return monitor.bucket_us >= MINUTE
+
+
+def _budgets(monitor: Monitor, share: float) -> Iterator[Watch]:
+    named = catalogue(monitor)
+    places = [slot_of_budget(monitor, budget) for budget in monitor.budgets]
+    with_their_own = {
+        (metric.name, slot)
+        for budget, slot in zip(monitor.budgets, places, strict=True)
+        for metric in named[budget.metric]
+    }
+    for budget, place in zip(monitor.budgets, places, strict=True):
+        sides = [(up, limit) for up, limit in ((True, budget.max), (False, budget.min)) if limit is not None]
+        alpha, owner = share / len(named[budget.metric]) / len(sides), budget.owner or monitor.owner
+        for metric in named[budget.metric]:
+            others = (slot for slot in _all_slots(monitor) if (metric.name, slot) not in with_their_own)
+            slots = tuple(others) if place is None else (place,)
+            for rising, limit in sides:
+                scaled = (limit - metric.low) / metric.span
+                question = Question("budget", Allowance(scaled if rising else 1 - scaled))
+                yield Watch("budget", metric, rising, limit, question, alpha, owner, slots)
+
+
+def _gaps(monitor: Monitor, share: float) -> Iterator[Watch]:
+    named = catalogue(monitor)
+    for gap in monitor.gaps:
+        alpha, owner = share / len(named[gap.metric]), gap.owner or monitor.owner
+        slots = tuple(monitor.cohort_slots.slots[gap.across,])
+        for metric in named[gap.metric]:
+            question, rising = Question("peer", Allowance(gap.max / metric.span)), metric.better != "higher"
+            yield Watch("gap", metric, rising, gap.max, question, alpha, owner, slots, gap.across)
+
+
+def _changes(monitor: Monitor, share: float) -> Iterator[Watch]:
+    named, slots = catalogue(monitor), _all_slots(monitor)
+    for change in monitor.changes:
+        daily = change.per == "day" if change.per else by_days(monitor)
+        for metric in named[change.metric]:
+            allowance = Allowance(0.0, DEFAULT_TOLERANCE, DEFAULT_TOLERANCE)
+            if change.tolerance is not None:
+                allowance = Allowance(change.tolerance / metric.span)
+            question = Question("past", allowance, lasting=True)
+            directions = [metric.better == "lower"] if metric.better else [True, False]
+            alpha, owner = share / len(named[change.metric]) / len(directions), change.owner or monitor.owner
+            for rising in directions:
+                yield Watch(
+                    "change", metric, rising, change.tolerance, question, alpha, owner, slots, None, daily
+                )
+
+
+def _always_on(monitor: Monitor, alpha: float) -> Iterator[Watch]:
+    if not monitor.timed:
+        return
+
+    def stop(of: Literal["flags", "cases"]) -> Question:
+        # The harm is the share that is absent. Its limit is p + (1 - STOPPED)(1 - p): 1e9 p never binds.
+        proven = Allowance(0.0, 1e9, 1 - _SURELY_UNDER)
+        return Question("past", Allowance(0.0, 1e9, 1 - STOPPED), proven=proven, stop=of)
+
+    # It is good news when no case is `other` or `unknown` any more.
+    declared = tuple(
+        slot
+        for slot, cohort in enumerate(monitor.cohort_slots.names)
+        if len(cohort) == 1 and not {OTHER, UNKNOWN} & set(cohort.values())
+    )
+    flags = monitor.task == "binary"
+    alpha /= max(flags + bool(declared), 1)
+    if flags:
+        yield Watch(
+            "stopped", FLAG_RATE, False, None, stop("flags"), alpha, monitor.owner, _all_slots(monitor)
+        )
+    if declared:
+        yield Watch("vanished", SHARE_OF_CASES, False, None, stop("cases"), alpha, monitor.owner, declared)
+
+
+def _all_slots(monitor: Monitor) -> tuple[int, ...]:
+    return tuple(range(monitor.cohort_slots.size))

@@ -1,0 +1,98 @@
+"""Sums of a cohort's counts over windows of periods. Higher values are the harmful ones here.
+
+A window from `start` to `end` holds the periods `start` to `end - 1`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from cohortwatch.confidence.excess import (
+    Allowance,
+    Sample,
+    best_log_wealth,
+    exceeds_budget,
+    exceeds_reference,
+)
+from cohortwatch.confidence.sums import running
+from cohortwatch.confidence.wealth import Floats
+from cohortwatch.counts.ledger import Ints
+
+Index = Ints | int
+
+
+@dataclass(frozen=True)
+class Question:
+    """Is the mean above a budget (`allowance.margin`), or above what its own past or a peer allows?"""
+
+    against: Literal["budget", "past", "peer"]
+    allowance: Allowance
+    lasting: bool = False  # it must stand out from the ordinary wobble between periods
+    proven: Allowance | None = None  # a lower limit for the true mean; the observed one must pass `allowance`
+    stop: Literal["flags", "cases"] | None = None  # these must be far fewer than in any earlier lull
+
+
+class Counts(NamedTuple):
+    """Of a cohort and of what it is measured against. The last axis is the period."""
+
+    subject: Sample
+    reference: Sample | None  # its own counts for a change, and its peer's for a gap
+    dispersion: Floats  # of the subject, as the earlier periods show it
+    reference_dispersion: Floats
+
+    def map(self, function: Callable[[Floats], Floats]) -> "Counts":
+        subject, reference = (s and Sample(*map(function, s)) for s in (self.subject, self.reference))
+        assert subject
+        return Counts(subject, reference, function(self.dispersion), function(self.reference_dispersion))
+
+    def at(self, index: Any) -> "Counts":
+        return self.map(lambda array: array[index])
+
+
+class Windows:
+    def __init__(self, counts: Counts, question: Question) -> None:
+        self.counts, self.question = counts, question
+        self._subject = Sample(*map(running, counts.subject))
+        self._reference = counts.reference and Sample(*map(running, counts.reference))
+
+    def subjects(self, start: Index, end: Index) -> Sample:
+        return Sample(*(sums.take(end, -1) - sums.take(start, -1) for sums in self._subject))
+
+    def references(self, start: Index, end: Index) -> Sample | None:
+        if self._reference is None:
+            return None
+        if self.question.against == "past":
+            return Sample(*(sums.take(start, -1) for sums in self._reference))
+        return Sample(*(sums.take(end, -1) - sums.take(start, -1) for sums in self._reference))
+
+    def limits(self, start: Index, end: Index) -> Floats:
+        references = self.references(start, end)
+        return self.question.allowance(np.zeros(()) if references is None else references.mean)
+
+    def dispersion(self, end: Index) -> Floats:
+        """A window's last period is left out of it, so that a disastrous one cannot excuse itself."""
+        return np.asarray(self.counts.dispersion.take(end - 1, -1))
+
+    def best(self, start: Index, end: Index) -> Floats:
+        """The log wealth of the best bet in hindsight, allowing for dispersion."""
+        subjects, references = self.subjects(start, end), self.references(start, end)
+        best = best_log_wealth(subjects, references, self.question.proven or self.question.allowance)
+        if self.question.proven:
+            best *= subjects.mean > self.limits(start, end)
+        return best / self.dispersion(end)
+
+    def exceeds(
+        self, starts: Ints, end: int, log_weights: Floats, level: float, credit: Floats | None = None
+    ) -> bool:
+        """With `credit`, only that share of each window's evidence counts."""
+        ends = np.full_like(starts, end)
+        subjects, references = self.subjects(starts, ends), self.references(starts, ends)
+        if credit is not None:
+            subjects = subjects.scaled(credit)
+            references = references and references.scaled(1 / self.counts.reference_dispersion[end - 1])
+        if references is None:
+            return exceeds_budget(subjects, log_weights, self.question.allowance.margin, level)
+        allowance = self.question.proven or self.question.allowance
+        return exceeds_reference(subjects, references, log_weights, allowance, level)

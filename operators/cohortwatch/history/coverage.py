@@ -1,0 +1,80 @@
+"""Labels that come more often for one predicted class than for another, as when flagged cases are reviewed.
+
+The cases of each class are known exactly, so its labelled ones can stand for it: post-stratification.
+Here the better covered classes are weighted down to the least covered. That gives the same estimate as
+weighting up, and no case counts for more than one, so intervals claim no more than was seen.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import log
+
+import numpy as np
+
+from cohortwatch.confidence.excess import divergence
+from cohortwatch.confidence.wealth import Floats, ratio
+from cohortwatch.counts.ledger import Ints
+from cohortwatch.history.counts import History
+from cohortwatch.history.regimes import CLEARLY, regime_edges
+from cohortwatch.history.trust import Allowances, period_or_last
+from cohortwatch.memo import fingerprint, remembered
+from cohortwatch.monitor.cohorts import EVERYONE
+
+_ENOUGH = 10  # labels, for a class to be weighted by its own coverage rather than by that of a larger whole
+_NEARLY_EVEN = 0.8  # counts that do not name the class cannot be weighted, and are used down to this weight
+
+
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    edges: Ints
+    weights: Floats  # by slot, regime and class. The last regime is for no regime, and the last class for any
+    chances: Floats  # by class: its share of labelled cases, over all time
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        return fingerprint(self.edges, self.weights)
+
+    def allowances(self, bucket: Ints, slot: Ints, acted: Ints, *, one_class: bool) -> Allowances:
+        none = np.zeros(len(bucket))
+        weight = none + 1 if one_class else self.weights[slot, period_or_last(self.edges, bucket), acted]
+        return Allowances(none.astype(bool), none, weight)
+
+
+@remembered
+def coverage_of(mature: History, usual: Floats | None) -> Coverage | None:
+    """None where labels are even. `usual` is the `chances` of a whole that these cases are a part of."""
+    classes = mature.labelling.classes
+    if classes == 1 or not (mature.cases.label < 0).any():
+        return None
+    level = CLEARLY + log(mature.slots)
+    everyone = mature.only([EVERYONE])
+    by_period = (everyone.label_counts(mature.edges, number) for number in range(classes))
+    cuts = [regime_edges(labels[0], size[0], level) for labels, size in by_period]
+    edges = mature.edges[np.unique(np.concatenate(cuts))]
+    labelled, cases = np.stack([mature.label_counts(edges, number) for number in range(classes)], axis=-1)
+
+    # From the largest whole to the smallest part. Each is taken to be like the last, unless it shows itself.
+    over_time = labelled[EVERYONE].sum(axis=0), cases[EVERYONE].sum(axis=0)
+    overall = _refined(np.ones(classes) if usual is None else usual, *over_time, level)
+    by_regime = _refined(overall, labelled[EVERYONE], cases[EVERYONE], level)
+    chances = _refined(by_regime, labelled, cases, level)
+
+    least = np.where(cases > 0, chances, np.inf).min(axis=-1, keepdims=True)
+    weights = np.where(chances > least, ratio(least, chances), 1.0)
+    weights[cases == 0] = 1.0
+    if (weights == 1).all():
+        return None
+    weights = np.concatenate([weights, weights.min(axis=-1, keepdims=True) >= _NEARLY_EVEN], axis=-1)
+    return Coverage(edges, np.pad(weights, ((0, 0), (0, 1), (0, 0)), constant_values=1.0), overall)
+
+
+def _refined(usual: Floats, labelled: Floats, cases: Floats, level: float) -> Floats:
+    """The chance of a label by class, which is the last axis. `usual` gives only their proportions."""
+    scale = ratio(labelled.sum(axis=-1, keepdims=True), (usual * cases).sum(axis=-1, keepdims=True))
+    expected, own = np.minimum(usual * np.where(scale > 0, scale, 1.0), 1.0), ratio(labelled, cases)
+    surprise = cases * divergence(own, expected)
+    differs = surprise.sum(axis=-1, keepdims=True) >= level + cases.shape[-1]
+    uneven = differs | (np.ptp(usual, axis=-1, keepdims=True) > 0)
+    speaks_for_itself = uneven & ((labelled >= _ENOUGH) | (surprise >= level / 2))
+    complete = (labelled == cases).all(axis=-1, keepdims=True) & cases.all(axis=-1, keepdims=True)
+    return np.where(complete, 1.0, np.where(speaks_for_itself, own, expected))

@@ -1,0 +1,141 @@
+"""Which version was served when, as far as the counts show.
+
+Where several versions score the same ids, the oldest is taken to be served and the others to shadow it.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cohortwatch.confidence.wealth import Floats
+from cohortwatch.counts.ledger import ARCHIVE, CaseCounts, Ints, PairCounts
+from cohortwatch.history.counts import History, cases_by_period
+from cohortwatch.history.frame import FOREVER
+from cohortwatch.memo import remembered
+
+_MUCH_SMALLER = 0.8  # of the cases of the largest version that began in the same bucket
+
+
+class Shadowing(NamedTuple):
+    served: str
+    spans: Ints  # starts and ends in turn
+    pairs: PairCounts  # with the shadow first
+
+
+class Version(NamedTuple):
+    name: str
+    history: History
+    shadowing: tuple[Shadowing, ...]
+    served: History  # the cases that were acted on
+
+    @property
+    def is_shadow(self) -> bool:
+        """In its latest bucket."""
+        return self.served.end < self.history.end or not len(self.served.buckets)
+
+
+def within(spans: Ints, bucket: Ints) -> NDArray[np.bool_]:
+    return np.asarray(np.searchsorted(spans, bucket, "right") % 2 == 1)
+
+
+def lineage_of(
+    histories: Mapping[str, History], pairs: Mapping[tuple[str, str], PairCounts], challengers: set[str]
+) -> list[Version]:
+    """Oldest first. `challengers` are those that the monitor file names as such."""
+    versions: list[Version] = []
+    for name in _oldest_first(histories, challengers):
+        partners = [
+            (older.name, older.history.buckets, pairs[name, older.name])
+            for older in versions
+            if (name, older.name) in pairs
+        ]
+        versions.append(_version(name, histories[name], partners))
+    return versions
+
+
+def ran_side_by_side(first: History, second: History) -> bool:
+    """Not if one only took over from the other, in the course of a bucket."""
+    earlier, later = sorted((first.buckets, second.buckets), key=lambda buckets: (buckets[0], buckets[-1]))
+    if later[0] > earlier[-1] or min(earlier[-1], later[-1]) == ARCHIVE != max(earlier[-1], later[-1]):
+        return False
+    return not earlier[0] < earlier[-1] == later[0]
+
+
+def accompanied(versions: Sequence[Version]) -> set[str]:
+    """The versions that ran beside another, so that the served cases taken together could hide them."""
+    shadows = {version.name for version in versions if version.shadowing}
+    served = [version for version in versions if len(version.served.buckets)]
+    pairs = (pair for pair in combinations(served, 2) if ran_side_by_side(pair[0].served, pair[1].served))
+    return shadows | {version.name for pair in pairs for version in pair}
+
+
+def served_before(version: Version, older: Sequence[Version]) -> Version | None:
+    """The version that served most cases when this one appeared, or else just before."""
+    first = int(version.history.buckets[0])
+
+    def standing(other: Version) -> tuple[int, float]:
+        latest = int(other.served.buckets[other.served.buckets <= first][-1])
+        return latest, _size(other.served, latest)
+
+    return max(
+        (each for each in older if (each.served.buckets[:1] <= first).any()), key=standing, default=None
+    )
+
+
+def _oldest_first(histories: Mapping[str, History], challengers: set[str]) -> list[str]:
+    """The counts do not order versions that began in one bucket, so other signs do."""
+    begun: dict[int, list[str]] = {}
+    for name, history in histories.items():
+        begun.setdefault(int(history.buckets[0]), []).append(name)
+    ordered = []
+    for first, names in sorted(begun.items()):
+        if len(names) > 1:
+            sizes = {name: _size(histories[name], first) for name in names}
+            largest = max(sizes.values())
+            names.sort(
+                key=lambda name: (
+                    name in challengers,
+                    not _blocks_its_flags(histories[name].cases),
+                    first != ARCHIVE and sizes[name] < _MUCH_SMALLER * largest,
+                    [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)],
+                )
+            )
+        ordered += names
+    return ordered
+
+
+def _size(history: History, bucket: int) -> float:
+    end = int(history.frame.ends(np.array([bucket]))[0]) if bucket != ARCHIVE else bucket + 1
+    return float(cases_by_period(history.cases, np.array([bucket, end]))[0])
+
+
+@remembered
+def _blocks_its_flags(cases: CaseCounts) -> bool:
+    """Flags that never get a label were acted on."""
+    flagged = cases.label[cases.predicted == 1]
+    return bool(len(flagged) and (flagged < 0).all())
+
+
+@remembered
+def _version(name: str, history: History, partners: Sequence[tuple[str, Ints, PairCounts]]) -> Version:
+    """It shadows the oldest running version that scored most of its ids."""
+    edges = np.append(history.buckets, FOREVER)
+    served, shadowing = np.ones(len(history.buckets), bool), []
+    cases: Floats | None = None
+    for partner, running, pairs in partners:
+        cases = cases_by_period(history.cases, edges) if cases is None else cases
+        shadows = served & (2 * cases_by_period(pairs, edges) > cases) & np.isin(history.buckets, running)
+        if shadows.any():
+            shadowing.append(Shadowing(partner, _spans(edges, shadows), pairs))
+            served &= ~shadows
+    if served.all():
+        return Version(name, history, (), history)
+    return Version(name, history, tuple(shadowing), history.where(lambda b: within(_spans(edges, served), b)))
+
+
+def _spans(edges: Ints, chosen: NDArray[np.bool_]) -> Ints:
+    return edges[np.flatnonzero(np.diff(chosen, prepend=False, append=False))]

@@ -1,0 +1,171 @@
+"""Three readings of the same counts: as they are, as a fair sample, and as far as they are sure.
+
+They are one and the same wherever labels are even and silence can be trusted.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
+
+import numpy as np
+
+from cohortwatch.counts.histogram import sum_by_key
+from cohortwatch.counts.ledger import ARCHIVE, SILENT, CaseCounts, Ints, PairCounts, ValueCounts
+from cohortwatch.history.counts import History, between, pooled, stacked, taken
+from cohortwatch.history.frame import FOREVER
+from cohortwatch.history.lineage import Shadowing, within
+from cohortwatch.history.outcomes import UNLABELLED, UNOBSERVED, Labelling, values_by_class
+from cohortwatch.history.trust import ANY_CLASS, Allowances, Trust
+from cohortwatch.memo import remembered
+from cohortwatch.monitor.metrics import Metric
+
+T = TypeVar("T")
+U = TypeVar("U")
+Labelled = TypeVar("Labelled", CaseCounts, PairCounts)
+
+# What a metric needs of the classes that were acted on. A measure's counts do not name the class.
+Needs = Literal["one class", "every class", "no class"]
+
+
+class Readings(NamedTuple, Generic[T]):
+    observed: T  # for the numerators and denominators that are shown
+    fair: T  # for estimates, intervals among the labelled, and suspected findings
+    sure: T  # for worst cases, verdicts and confirmed findings
+
+    def map(self, function: Callable[[T], U]) -> "Readings[U]":
+        """Once for each reading that differs."""
+        distinct = {id(reading): reading for reading in self}
+        results = {key: function(reading) for key, reading in distinct.items()}
+        return Readings(*(results[id(reading)] for reading in self))
+
+
+class Source(NamedTuple):
+    """Some cases of one version."""
+
+    version: str
+    history: History
+    shadowing: tuple[Shadowing, ...]
+    trust: Trust | None
+    measured_since: tuple[tuple[str, int], ...] = ()  # the measures that were added to a live monitor
+
+    def measuring(self, metric: Metric) -> "Source":
+        """Without the cases from before the metric was counted."""
+        since = dict(self.measured_since).get(metric.name)
+        return self if since is None else self.between(since, FOREVER)
+
+    def between(self, start: int, end: int) -> "Source":
+        return self._narrowed(self.history.between(start, end), start, end)
+
+    @property
+    def mature(self) -> "Source":
+        return self._narrowed(self.history.mature, ARCHIVE, self.history.frame.cutoff)
+
+    def _narrowed(self, history: History, start: int, end: int) -> "Source":
+        shadowing = tuple(each._replace(pairs=between(each.pairs, start, end)) for each in self.shadowing)
+        return self._replace(history=history, shadowing=shadowing)
+
+
+def readings_of(sources: Sequence[Source], metric: Metric) -> Readings[History]:
+    """Of all the sources together."""
+    sources = [source.measuring(metric) for source in sources]
+    if metric.basis != "labels" or not any(source.trust for source in sources):
+        history = pooled([source.history for source in sources])
+        return Readings(history, history, history)
+    needs = needs_of(metric, sources[0].history.labelling)
+    parts = [_read(source, needs) for source in sources]
+    # Readings that are the same in every part stay the same object.
+    by_identity = {tuple(map(id, each)): each for each in zip(*parts, strict=True)}
+    together = {key: pooled(each) for key, each in by_identity.items()}
+    return Readings(*(together[tuple(map(id, each))] for each in zip(*parts, strict=True)))
+
+
+@lru_cache(maxsize=256)
+def needs_of(metric: Metric, labelling: Labelling) -> Needs:
+    if not metric.counts:
+        return "no class"
+    classes = np.arange(labelling.classes)
+    in_denominator = ~np.isnan(values_by_class(metric, classes, classes))
+    return "one class" if in_denominator.any(axis=1).sum() == 1 else "every class"
+
+
+def read_cases(table: Labelled, allowances: Allowances, labelling: Labelling) -> Readings[Labelled]:
+    silent, observed = table.label == SILENT, table
+    if (unobserved := silent & allowances.unobserved).any():
+        observed = replace(table, label=np.where(unobserved, UNOBSERVED, table.label))
+    fair = observed if (allowances.weight == 1).all() else _scaled(observed, "count", allowances.weight)
+    doubted = (silent & ~unobserved) * allowances.doubted
+    sure = fair if _all_at_random(labelling) else observed
+    if len(rows := np.flatnonzero(doubted)):
+        moved = _scaled(taken(observed, rows), "count", doubted[rows])
+        moved = replace(moved, label=np.full(len(rows), UNOBSERVED))
+        sure = stacked([_scaled(observed, "count", 1 - doubted), moved])
+    return Readings(observed, fair, sure)
+
+
+def read_values(table: ValueCounts, trust: Trust, labelling: Labelling) -> Readings[ValueCounts]:
+    """To go with cases that were read as of ANY_CLASS."""
+    unknown = np.full(len(table.bucket), ANY_CLASS)
+    allowances = trust.allowances(table.bucket, table.slot, unknown, one_class=False)
+    observed = _scaled(table, "weight", 1.0 - table.defaulted * allowances.unobserved)
+    fair = _scaled(observed, "weight", allowances.weight)
+    sure = _scaled(observed, "weight", 1 - table.defaulted * allowances.doubted)
+    return Readings(observed, fair, fair if _all_at_random(labelling) else sure)
+
+
+def unpaired(cases: CaseCounts, pairs: PairCounts) -> CaseCounts:
+    """The cases that are in none of these pairs, which are some of them."""
+    if cases.count.sum() == pairs.count.sum():
+        return taken(cases, slice(0))
+    both = stacked([cases, CaseCounts(pairs.bucket, pairs.slot, pairs.predicted, pairs.label, -pairs.count)])
+    buckets, period = np.unique(both.bucket, return_inverse=True)
+    columns = (period, both.slot, both.predicted, both.label + UNLABELLED)
+    shape = [int(column.max()) + 1 for column in columns]
+    keys, counts = sum_by_key(np.ravel_multi_index(columns, shape), both.count)
+    period, slot, predicted, code = np.unravel_index(keys, shape)
+    return CaseCounts(buckets[period], slot, predicted, code - UNLABELLED, counts)
+
+
+@remembered
+def _read(source: Source, needs: Needs) -> Readings[History]:
+    history, trust = source.history, source.trust
+    if trust is None or not len(history.buckets):
+        return Readings(history, history, history)
+    if needs == "no class":
+        table, acted = history.cases, np.full(len(history.cases.bucket), ANY_CLASS)
+    else:
+        table, acted = _with_acted(source)
+    # A shadow's class holds cases of every class that was acted on.
+    one_class = needs == "one class" and not source.shadowing
+    allowances = trust.allowances(table.bucket, table.slot, acted, one_class=one_class)
+    cases = read_cases(table, allowances, history.labelling)
+    if needs != "no class":
+        return cases.map(lambda each: history.with_tables(each, history.values))
+    values = {name: read_values(each, trust, history.labelling) for name, each in history.values.items()}
+    return Readings(
+        *(history.with_tables(cases[i], {name: values[name][i] for name in values}) for i in range(3))
+    )
+
+
+def _with_acted(source: Source) -> tuple[CaseCounts, Ints]:
+    """The cases, and for each row the class that was acted on: its own, or that of the version it shadows."""
+    history = source.history
+    if not source.shadowing:
+        return history.cases, history.cases.predicted
+    pairs = stacked([taken(each.pairs, within(each.spans, each.pairs.bucket)) for each in source.shadowing])
+    alone = unpaired(history.cases, pairs)
+    in_shadow = np.any([within(each.spans, alone.bucket) for each in source.shadowing], axis=0)
+    acted = np.where(in_shadow, ANY_CLASS, alone.predicted)
+    rows = stacked(
+        [pairs, PairCounts(alone.bucket, alone.slot, alone.predicted, acted, alone.label, alone.count)]
+    )
+    return CaseCounts(rows.bucket, rows.slot, rows.predicted, rows.label, rows.count), rows.other_predicted
+
+
+def _all_at_random(labelling: Labelling) -> bool:
+    """Whether the user vouches for every missing label, so that a fair sample is also a sure one."""
+    return labelling.at_random and labelling.default is None
+
+
+def _scaled(table: Any, column: str, factor: Any) -> Any:
+    return replace(table, **{column: getattr(table, column) * factor})

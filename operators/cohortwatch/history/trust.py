@@ -1,0 +1,33 @@
+"""How far the labels, and their absence, can be taken at face value."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cohortwatch.confidence.wealth import Floats
+from cohortwatch.counts.ledger import Ints
+
+# In place of the class that was acted on, where the counts do not say. The least favourable one then applies.
+ANY_CLASS = -1
+
+
+class Allowances(NamedTuple):
+    """For each row of counts."""
+
+    unobserved: NDArray[np.bool_]  # its silent cases have no label, whatever the `default`
+    doubted: Floats  # the share of its silent cases whose label may be lost or late
+    weight: Floats  # up to 1: what a labelled case counts for, so that all classes are labelled alike
+
+
+class Trust(Protocol):
+    @property
+    def fingerprint(self) -> bytes: ...
+
+    def allowances(self, bucket: Ints, slot: Ints, acted: Ints, *, one_class: bool) -> Allowances:
+        """Labels depend on the decision that was `acted` on. A metric of `one_class` needs no other."""
+
+
+def period_or_last(edges: Ints, bucket: Ints) -> Ints:
+    """The period of each bucket, or one place more for a bucket outside the edges, such as a pending one."""
+    return (np.searchsorted(edges, bucket, "right") - 1) % len(edges)
