@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cohortwatch.alerts.events import cloud_event
 from cohortwatch.report.model import Finding, Report
@@ -21,7 +22,7 @@ class Stored(Struct, kw_only=True):
     # Findings as plain data, so that what is stored does not depend on the report's fields.
     open: dict[str, dict[str, Any]] = {}
     outbox: list[tuple[str, bytes]] = []  # the finding's id and the event
-    # A finding that format 1 stored had its version in its id. Its events keep that id until it resolves.
+    # A finding that format 1 stored had its version in its id. It keeps that id until it resolves.
     former_ids: dict[str, str] = {}
 
 
@@ -61,6 +62,12 @@ class Alerts:
                 self._state.outbox.append((id_, event))
         self._state.open = {id_: fired.get(id_) or before[id_] for id_ in now}
         return self._entry()
+
+    def as_announced(self, report: Report) -> Report:
+        """The report that was last observed, with each finding under the id that its events have."""
+        former = self._state.former_ids
+        findings = [replace(f, id=former[f.id]) if f.id in former else f for f in report.findings]
+        return replace(report, findings=findings)
 
     def sent(self) -> Entry:
         self._state.outbox = []

@@ -86,19 +86,18 @@ class EvaluatorStage:
         self._setting.vitals.evaluation_seconds = seconds = time.monotonic() - began
         # A report is shown only once its changes are stored, so that every finding seen is announced.
         self._setting.clock.now()  # raises before a report could get a wrong time
-        if await self._store_changes(report):
-            await self._board.publish(report)
+        if alerts := await self._store_changes(report):
+            await self._board.publish(alerts.as_announced(report))
             await self._send_outbox()
         else:
             self._changed = True
         return seconds
 
-    async def _store_changes(self, report: Report) -> bool:
+    async def _store_changes(self, report: Report) -> Alerts | None:
+        """None if they could not be stored."""
         alerts = self._table.states.get(0)
-        if alerts is None:
-            return False
-        entry = alerts.observe(report)
-        return entry is None or await self._table.commit(0, entry)
+        entry = alerts and alerts.observe(report)
+        return alerts if entry is None or await self._table.commit(0, entry) else None
 
     async def _send_outbox(self) -> None:
         alerts = self._table.states.get(0)
