@@ -96,7 +96,7 @@ class EvaluatorStage:
     async def _store_changes(self, report: Report) -> Alerts | None:
         """None if they could not be stored."""
         alerts = self._table.states.get(0)
-        entry = alerts and alerts.observe(report)
+        entry = alerts.observe(report) if alerts else None
         return alerts if entry is None or await self._table.commit(0, entry) else None
 
     async def _send_outbox(self) -> None:
