@@ -14,8 +14,8 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from cohortwatch.cases.census import take_census
 from cohortwatch.instants import DAY, from_datetime
+from cohortwatch.join.census import take_census
 from cohortwatch.mapping.events import map_labels, map_predictions
 from cohortwatch.monitor.parse import parse_monitor
 from cohortwatch.report.build import Reporter

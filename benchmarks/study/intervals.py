@@ -9,9 +9,9 @@ from scipy.stats import norm
 
 from benchmarks.study.peers import baseline_box
 from benchmarks.study.tables import share, table
-from cohortwatch.cases.census import take_census
 from cohortwatch.confidence.box import Histograms, StreamingBoundingBox, box_level
 from cohortwatch.instants import from_datetime
+from cohortwatch.join.census import take_census
 from cohortwatch.mapping.events import map_labels, map_predictions
 from cohortwatch.monitor.parse import parse_monitor
 from cohortwatch.report.build import Reporter

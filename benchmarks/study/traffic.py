@@ -16,7 +16,7 @@ from benchmarks.study.world import (
     shadow_outcomes,
     traffic,
 )
-from cohortwatch.counts.ledger import Intake
+from cohortwatch.aggregates.ledger import Intake
 from cohortwatch.instants import DAY
 
 YEAR = 365

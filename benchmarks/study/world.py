@@ -6,7 +6,7 @@ in an array of what has been observed, silent.
 
 import numpy as np
 
-from cohortwatch.counts.ledger import SILENT, CaseCounts, Intake, Ledger, PairCounts
+from cohortwatch.aggregates.ledger import SILENT, CaseCounts, Intake, Ledger, PairCounts
 from cohortwatch.instants import DAY
 from cohortwatch.monitor.parse import parse_monitor
 

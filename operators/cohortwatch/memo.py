@@ -15,7 +15,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 from xxhash import xxh3_128
 
-from cohortwatch.counts.ledger import CaseCounts, PairCounts, ValueCounts
+from cohortwatch.aggregates.ledger import CaseCounts, PairCounts, ValueCounts
 
 Arguments = TypeVarTuple("Arguments")
 T = TypeVar("T")

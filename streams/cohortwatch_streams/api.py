@@ -14,20 +14,20 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import asdict
 
-from cohortwatch.cases.corrections import Correction
 from cohortwatch.errors import BadInput
 from cohortwatch.instants import from_datetime, parse_duration
+from cohortwatch.join.corrections import Correction
 from cohortwatch.mapping.times import EARLIEST, instants
 from cohortwatch.monitor.inputs import Input, path_of
 from cohortwatch.monitor.parse import parse_monitor
 from cohortwatch.monitor.shape import duration_text
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch_streams.files.backtest import Backtest
-from cohortwatch_streams.files.by_rows import RowBacktest
+from cohortwatch_streams.audit.backtest import Backtest
+from cohortwatch_streams.audit.by_rows import RowBacktest
+from cohortwatch_streams.audit.review import Review
 from cohortwatch_streams.files.export import Dialect, Export
 from cohortwatch_streams.files.frames import is_column, with_column
 from cohortwatch_streams.files.monitor import load_monitor
-from cohortwatch_streams.files.review import Review
 from cohortwatch_streams.files.sketch import Sketch, sketched_monitor
 from cohortwatch_streams.notebook import Report as Report
 from cohortwatch_streams.serve.gate import Decision, verdict_of

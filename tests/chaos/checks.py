@@ -8,14 +8,14 @@ from itertools import pairwise
 import numpy as np
 from confluent_kafka.admin import ConfigResource
 
-from cohortwatch.counts.rollup import rolled_up
+from cohortwatch.aggregates.rollup import rolled_up
 from cohortwatch.instants import from_datetime
 from cohortwatch.schema.revisions import revised
 from cohortwatch.state.collector import Collector
 from cohortwatch.state.shard import Shard
 from cohortwatch_streams.kafka.topics import Topics
 from tests.integration.topics import read_all
-from tests.operators.cases.worlds import expected, found
+from tests.operators.join.worlds import expected, found
 from tests.operators.state.topology import surviving
 
 OUTCOMES = {

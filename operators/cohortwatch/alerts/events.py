@@ -5,7 +5,7 @@ from datetime import datetime
 import msgspec
 from xxhash import xxh3_128_hexdigest
 
-from cohortwatch.cases.corrections import Correction
+from cohortwatch.join.corrections import Correction
 
 
 def cloud_event(

@@ -7,9 +7,9 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.box import Interval
 from cohortwatch.confidence.wealth import Floats
-from cohortwatch.counts.ledger import Ints
 
 # `labelled` and `worst` hold for all cohorts together. `gate` is a worst case of which only the lower edge is
 # used, and which has all of alpha: a promotion is wrong only if the one cohort that fails it is misjudged.

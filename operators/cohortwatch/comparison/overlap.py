@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cohortwatch.counts.ledger import ARCHIVE, CaseCounts, Ints, PairCounts
+from cohortwatch.aggregates.ledger import ARCHIVE, CaseCounts, Ints, PairCounts
 from cohortwatch.history.counts import History, cases_by_period, rows_between
 from cohortwatch.history.frame import FOREVER
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.wealth import Floats
-from cohortwatch.counts.ledger import Ints
 from cohortwatch.history.outcomes import Labelling, values_by_class, worth_by_code
 from cohortwatch.monitor.metrics import Metric
 

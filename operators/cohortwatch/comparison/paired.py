@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cohortwatch.aggregates.ledger import GRID, UNIT, Ints, PairCounts, ValueCounts
 from cohortwatch.comparison.evidence import Bound, Evidence
 from cohortwatch.comparison.overlap import paired_periods, shadowed_buckets
 from cohortwatch.comparison.pair_values import HIGH, KNOWN, LOW, MAYBE_HIGH, MAYBE_LOW, pair_values
 from cohortwatch.confidence.box import Histograms, Interval, box_level
 from cohortwatch.confidence.wealth import Floats, ratio
-from cohortwatch.counts.ledger import GRID, UNIT, Ints, PairCounts, ValueCounts
 from cohortwatch.history.counts import between, periods_of, stacked
 from cohortwatch.history.dispersion import widening
 from cohortwatch.history.lineage import within

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.wealth import Floats, ratio
-from cohortwatch.counts.ledger import Ints
 from cohortwatch.monitor.cohorts import EVERYONE, Cohorts
 
 Grouping = tuple[str, ...]

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cohortwatch.aggregates.ledger import Ints, Ledger
 from cohortwatch.comparison.evidence import Evidence
 from cohortwatch.comparison.verdicts import Flags
 from cohortwatch.confidence.wealth import Floats, ratio
-from cohortwatch.counts.ledger import Ints, Ledger
 from cohortwatch.history.frame import FOREVER
 from cohortwatch.history.readings import Source, readings_of
 from cohortwatch.instants import DAY, WEEK, parse_duration

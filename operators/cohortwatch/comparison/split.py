@@ -5,6 +5,7 @@ from math import log
 
 import numpy as np
 
+from cohortwatch.aggregates.ledger import ARCHIVE, Ints
 from cohortwatch.comparison.evidence import Bound, Evidence
 from cohortwatch.comparison.overlap import split_periods
 from cohortwatch.comparison.routing import Routing, finest_groupings, routing_of, strata_of
@@ -12,7 +13,6 @@ from cohortwatch.comparison.strata import Sums, stratum_sums
 from cohortwatch.confidence.box import Interval
 from cohortwatch.confidence.contrast import LOG_PRIOR_FOR_FEW_CASES
 from cohortwatch.confidence.wealth import LOG_PRIOR, Floats, ratio
-from cohortwatch.counts.ledger import ARCHIVE, Ints
 from cohortwatch.history.dispersion import widening
 from cohortwatch.history.readings import Readings, Source, readings_of
 from cohortwatch.history.tally import Tally

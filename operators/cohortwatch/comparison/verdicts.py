@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.comparison.evidence import Bound, Evidence
 from cohortwatch.confidence.box import Interval
 from cohortwatch.confidence.wealth import Floats
-from cohortwatch.counts.ledger import Ints
 from cohortwatch.history.frame import FOREVER
 from cohortwatch.instants import WEEK
 from cohortwatch.monitor.cohorts import EVERYONE

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.excess import Sample
 from cohortwatch.confidence.sums import lengths_from, running
-from cohortwatch.counts.ledger import Ints
 from cohortwatch.detection.lasting import SHORTEST_CHANGE, SHORTEST_PAST, outlasts_wobble
 from cohortwatch.detection.recovery import recovery_of
 from cohortwatch.detection.rings import credit_for, leeway_at

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from cohortwatch.aggregates.ledger import ARCHIVE, Ints
 from cohortwatch.confidence.excess import Sample
-from cohortwatch.counts.ledger import ARCHIVE, Ints
 from cohortwatch.detection.episodes import Episode, replay
 from cohortwatch.detection.rows import THE_REST, rows_of
 from cohortwatch.detection.screen import worth_replaying

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cohortwatch.counts.ledger import ARCHIVE
+from cohortwatch.aggregates.ledger import ARCHIVE
 from cohortwatch.history.counts import cases_by_period
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.instants import DAY, MINUTE, WEEK

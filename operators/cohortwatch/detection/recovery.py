@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.excess import Sample, divergence
 from cohortwatch.confidence.sums import lengths_from, running
 from cohortwatch.confidence.wealth import Floats, ratio
-from cohortwatch.counts.ledger import Ints
 from cohortwatch.detection.timeline import Timeline
 from cohortwatch.detection.windows import Windows
 from cohortwatch.instants import DAY, WEEK

@@ -6,11 +6,11 @@ single day may carry a finding unless it is too bad for one ring to explain.
 
 import numpy as np
 
+from cohortwatch.aggregates.histogram import run_starts
+from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.excess import Sample, divergence
 from cohortwatch.confidence.sums import running
 from cohortwatch.confidence.wealth import Floats, ratio
-from cohortwatch.counts.histogram import run_starts
-from cohortwatch.counts.ledger import Ints
 from cohortwatch.detection.timeline import Timeline
 from cohortwatch.detection.windows import Windows
 from cohortwatch.history.dispersion import LARGE_RING, presumed

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.excess import Sample
 from cohortwatch.confidence.wealth import Floats, ratio
-from cohortwatch.counts.ledger import Ints
 from cohortwatch.detection.episodes import Row
 from cohortwatch.detection.timeline import Timeline
 from cohortwatch.detection.watches import Watch

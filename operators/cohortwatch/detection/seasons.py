@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.excess import Sample
-from cohortwatch.counts.ledger import Ints
 from cohortwatch.detection.timeline import Timeline
 from cohortwatch.instants import DAY, HOUR
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cohortwatch.aggregates.ledger import ARCHIVE, Ints
 from cohortwatch.confidence.wealth import Floats
-from cohortwatch.counts.ledger import ARCHIVE, Ints
 from cohortwatch.history.dispersion import KNOWN_AFTER
 from cohortwatch.history.frame import FOREVER, Frame
 from cohortwatch.instants import DAY, MINUTE

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cohortwatch.counts.ledger import Ints
+from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.detection.timeline import Timeline
 from cohortwatch.detection.watches import Watch
 from cohortwatch.history.readings import Readings, Source, readings_of

@@ -6,7 +6,7 @@ another, as a shadow or a canary, has a track of its own too.
 
 from typing import NamedTuple
 
-from cohortwatch.counts.ledger import ARCHIVE
+from cohortwatch.aggregates.ledger import ARCHIVE
 from cohortwatch.history.readings import Source
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.instants import WEEK

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.excess import (
     Allowance,
     Sample,
@@ -18,7 +19,6 @@ from cohortwatch.confidence.excess import (
 )
 from cohortwatch.confidence.sums import running
 from cohortwatch.confidence.wealth import Floats
-from cohortwatch.counts.ledger import Ints
 
 Index = Ints | int
 

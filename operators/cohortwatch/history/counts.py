@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from cohortwatch.aggregates.ledger import ARCHIVE, GRID, UNIT, CaseCounts, Ints, PairCounts, ValueCounts
 from cohortwatch.confidence.wealth import Floats
-from cohortwatch.counts.ledger import ARCHIVE, GRID, UNIT, CaseCounts, Ints, PairCounts, ValueCounts
 from cohortwatch.history.frame import FOREVER, Frame
 from cohortwatch.history.outcomes import AWAITED, UNLABELLED, Labelling, worth_of
 from cohortwatch.history.tally import Tally

@@ -11,9 +11,9 @@ from math import log
 
 import numpy as np
 
+from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.excess import divergence
 from cohortwatch.confidence.wealth import Floats, ratio
-from cohortwatch.counts.ledger import Ints
 from cohortwatch.history.counts import History
 from cohortwatch.history.regimes import CLEARLY, regime_edges
 from cohortwatch.history.trust import Allowances, period_or_last

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cohortwatch.aggregates.histogram import run_starts
+from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.sums import running
 from cohortwatch.confidence.wealth import Floats, ratio
-from cohortwatch.counts.histogram import run_starts
-from cohortwatch.counts.ledger import Ints
 from cohortwatch.instants import DAY, WEEK
 from cohortwatch.monitor.cohorts import EVERYONE
 

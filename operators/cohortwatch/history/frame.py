@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cohortwatch.counts.arrivals import label_feed_end
-from cohortwatch.counts.ledger import ARCHIVE, Ints, Ledger
-from cohortwatch.counts.rollup import rolled_ends, rolled_up, tiers_of
+from cohortwatch.aggregates.arrivals import label_feed_end
+from cohortwatch.aggregates.ledger import ARCHIVE, Ints, Ledger
+from cohortwatch.aggregates.rollup import rolled_ends, rolled_up, tiers_of
 from cohortwatch.monitor.spec import Monitor
 
 FOREVER = 2**62

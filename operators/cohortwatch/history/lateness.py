@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cohortwatch.aggregates.ledger import Ledger
 from cohortwatch.confidence.wealth import Floats
-from cohortwatch.counts.ledger import Ledger
 from cohortwatch.history.counts import History
 from cohortwatch.monitor.spec import Monitor
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cohortwatch.aggregates.ledger import ARCHIVE, CaseCounts, Ints, PairCounts
 from cohortwatch.confidence.wealth import Floats
-from cohortwatch.counts.ledger import ARCHIVE, CaseCounts, Ints, PairCounts
 from cohortwatch.history.counts import History, cases_by_period
 from cohortwatch.history.frame import FOREVER
 from cohortwatch.memo import remembered

@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from cohortwatch.aggregates.ledger import DISPUTED, SILENT, Ints
 from cohortwatch.confidence.wealth import Floats
-from cohortwatch.counts.ledger import DISPUTED, SILENT, Ints
 from cohortwatch.monitor.metrics import Metric
 
 # Beside the ledger's label codes. Neither `default` nor `missing: at_random` applies to these.

@@ -10,8 +10,8 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from cohortwatch.counts.histogram import sum_by_key
-from cohortwatch.counts.ledger import ARCHIVE, SILENT, CaseCounts, Ints, PairCounts, ValueCounts
+from cohortwatch.aggregates.histogram import sum_by_key
+from cohortwatch.aggregates.ledger import ARCHIVE, SILENT, CaseCounts, Ints, PairCounts, ValueCounts
 from cohortwatch.history.counts import History, between, pooled, stacked, taken
 from cohortwatch.history.frame import FOREVER
 from cohortwatch.history.lineage import Shadowing, within

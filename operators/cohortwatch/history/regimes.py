@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.excess import Sample, divergence
 from cohortwatch.confidence.sums import lengths_from, running
 from cohortwatch.confidence.wealth import Floats
-from cohortwatch.counts.ledger import Ints
 
 # The log likelihood ratio at which a share is taken to differ, before the log of the number of cohorts is
 # added. It is under what a finding needs, so that a broken feed is seen before it can confirm one.

@@ -15,10 +15,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cohortwatch.aggregates.ledger import ARCHIVE, Ints
 from cohortwatch.confidence.excess import Allowance, Sample, best_log_wealth
 from cohortwatch.confidence.sums import coarse_windows, running
 from cohortwatch.confidence.wealth import Floats, ratio
-from cohortwatch.counts.ledger import ARCHIVE, Ints
 from cohortwatch.history.counts import History
 from cohortwatch.history.dispersion import dispersion_of
 from cohortwatch.history.lateness import Lateness, still_to_come

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cohortwatch.counts.ledger import ARCHIVE, CaseCounts, Ints, Ledger, ValueCounts
+from cohortwatch.aggregates.ledger import ARCHIVE, CaseCounts, Ints, Ledger, ValueCounts
 from cohortwatch.history.counts import NO_CASES, NO_VALUES, History, pooled
 from cohortwatch.history.coverage import coverage_of
 from cohortwatch.history.frame import Frame, frame_of

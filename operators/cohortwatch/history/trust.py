@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.wealth import Floats
-from cohortwatch.counts.ledger import Ints
 
 # In place of the class that was acted on, where the counts do not say. The least favourable one then applies.
 ANY_CLASS = -1

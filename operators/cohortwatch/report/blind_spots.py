@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from cohortwatch.counts.ledger import Intake, Ledger
+from cohortwatch.aggregates.ledger import Intake, Ledger
 from cohortwatch.detection.incidents import timeline_for
 from cohortwatch.detection.lasting import SHORTEST_CHANGE, SHORTEST_PAST
 from cohortwatch.detection.tracks import Track

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from cohortwatch.aggregates.ledger import Ledger
 from cohortwatch.comparison.matches import matches_of
 from cohortwatch.confidence.wealth import Floats
-from cohortwatch.counts.ledger import Ledger
 from cohortwatch.detection.incidents import incidents_of
 from cohortwatch.detection.pauses import decision_due
 from cohortwatch.detection.tracks import tracks_of

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cohortwatch.aggregates.ledger import ARCHIVE, SILENT, Ints
 from cohortwatch.confidence.box import Histograms, box_level
 from cohortwatch.confidence.wealth import Floats
-from cohortwatch.counts.ledger import ARCHIVE, SILENT, Ints
 from cohortwatch.history.counts import History
 from cohortwatch.history.dispersion import widening
 from cohortwatch.history.readings import Readings, Source, readings_of

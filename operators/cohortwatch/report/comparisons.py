@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from cohortwatch.aggregates.ledger import ARCHIVE
+from cohortwatch.aggregates.rollup import KEPT
 from cohortwatch.comparison.evidence import Evidence
 from cohortwatch.comparison.matches import Match
 from cohortwatch.comparison.overlap import shared_buckets
@@ -14,8 +16,6 @@ from cohortwatch.comparison.paired import Pairs, paired_evidence
 from cohortwatch.comparison.sizes import dropped_during, least_duration, too_small
 from cohortwatch.comparison.split import split_evidence
 from cohortwatch.comparison.verdicts import Flags, Judgement, judge
-from cohortwatch.counts.ledger import ARCHIVE
-from cohortwatch.counts.rollup import KEPT
 from cohortwatch.history.counts import NO_PAIRS, NO_VALUES
 from cohortwatch.history.frame import FOREVER
 from cohortwatch.history.snapshot import Snapshot

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cohortwatch.counts.ledger import Intake
+from cohortwatch.aggregates.ledger import Intake
 
 Cohort = dict[str, str]  # {} is the whole population
 Verdict = Literal["promote", "hold", "reject"]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from math import sqrt
 
-from cohortwatch.counts.ledger import Intake
+from cohortwatch.aggregates.ledger import Intake
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.model import CohortReport
 

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from cohortwatch.aggregates.ledger import ARCHIVE, Ints
 from cohortwatch.confidence.box import Histograms, box_level
 from cohortwatch.confidence.wealth import Floats
-from cohortwatch.counts.ledger import ARCHIVE, Ints
 from cohortwatch.history.counts import History
 from cohortwatch.history.readings import Readings, Source, readings_of
 from cohortwatch.history.tally import Tally

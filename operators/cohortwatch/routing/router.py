@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cohortwatch.counts.ledger import Ints
+from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.mapping.facts import Facts, Predictions
 from cohortwatch.mapping.mapped import Mapped
 from cohortwatch.monitor.inputs import Side

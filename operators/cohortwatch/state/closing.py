@@ -6,8 +6,8 @@ stays open. Closing also waits while an input is silent, and while history is co
 
 from msgspec import Struct
 
-from cohortwatch.cases.order import Events, among
 from cohortwatch.instants import HOUR, MINUTE, UNDATED
+from cohortwatch.join.order import Events, among
 from cohortwatch.monitor.inputs import Side
 from cohortwatch.monitor.spec import Monitor
 

@@ -7,11 +7,11 @@ breaks the collector starts again from nothing: there is no ledger until every s
 from collections import Counter
 
 from cohortwatch import limits
-from cohortwatch.cases.versions import MOST_VERSIONS, named_versions, one_offs
-from cohortwatch.counts.ledger import Ledger
-from cohortwatch.counts.ledgers import Ledgers
-from cohortwatch.counts.summary import Summary
-from cohortwatch.counts.tables import Counts, unpack_counts
+from cohortwatch.aggregates.ledger import Ledger
+from cohortwatch.aggregates.ledgers import Ledgers
+from cohortwatch.aggregates.summary import Summary
+from cohortwatch.aggregates.tables import Counts, unpack_counts
+from cohortwatch.join.versions import MOST_VERSIONS, named_versions, one_offs
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.schema import records
 from cohortwatch.state.updates import Piece, Update

@@ -13,10 +13,10 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from cohortwatch.cases.order import Events
-from cohortwatch.cases.past import Past
-from cohortwatch.counts.summary import Summary
-from cohortwatch.counts.tables import Counts, StoredTable, TableKey
+from cohortwatch.aggregates.summary import Summary
+from cohortwatch.aggregates.tables import Counts, StoredTable, TableKey
+from cohortwatch.join.order import Events
+from cohortwatch.join.past import Past
 from cohortwatch.mapping.facts import F, Labels, Predictions
 from cohortwatch.monitor.cohorts import OTHER, UNKNOWN, Cohorts
 from cohortwatch.monitor.inputs import Dimension, Side

@@ -2,8 +2,8 @@
 
 from msgspec import Struct, field
 
-from cohortwatch.cases.past import Past
-from cohortwatch.counts.summary import Summary
+from cohortwatch.aggregates.summary import Summary
+from cohortwatch.join.past import Past
 from cohortwatch.state.closing import Closing
 from cohortwatch.state.progress import Progress
 

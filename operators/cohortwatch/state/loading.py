@@ -13,17 +13,17 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from cohortwatch.cases.counter import ARRIVALS
-from cohortwatch.cases.order import Events, Flags, distinct, rows_among, union
-from cohortwatch.cases.past import Past, Period
-from cohortwatch.cases.state import JoinState
-from cohortwatch.cases.versions import MOST_VERSIONS
-from cohortwatch.counts.histogram import Histogram
-from cohortwatch.counts.ledger import SILENT, Ints
-from cohortwatch.counts.rollup import rolled_up
-from cohortwatch.counts.summary import Summary
-from cohortwatch.counts.tables import Counts, Packing, pack_counts, unpack_counts
+from cohortwatch.aggregates.histogram import Histogram
+from cohortwatch.aggregates.ledger import SILENT, Ints
+from cohortwatch.aggregates.rollup import rolled_up
+from cohortwatch.aggregates.summary import Summary
+from cohortwatch.aggregates.tables import Counts, Packing, pack_counts, unpack_counts
 from cohortwatch.instants import DAY
+from cohortwatch.join.counter import ARRIVALS
+from cohortwatch.join.order import Events, Flags, distinct, rows_among, union
+from cohortwatch.join.past import Past, Period
+from cohortwatch.join.state import JoinState
+from cohortwatch.join.versions import MOST_VERSIONS
 from cohortwatch.mapping.facts import Labels, Predictions, VersionCodes
 from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.spec import Monitor

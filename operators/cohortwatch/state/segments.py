@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from cohortwatch.cases.order import Events
+from cohortwatch.join.order import Events
 from cohortwatch.mapping.facts import Labels, Predictions
 from cohortwatch.monitor.spec import Task
 from cohortwatch.routing.batches import LoadPiece

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cohortwatch.cases.corrections import Correction, corrections
-from cohortwatch.cases.order import Events
-from cohortwatch.cases.state import Change, JoinState
-from cohortwatch.counts.tables import Counts, pack_counts, unpack_counts
+from cohortwatch.aggregates.tables import Counts, pack_counts, unpack_counts
 from cohortwatch.instants import DAY
+from cohortwatch.join.corrections import Correction, corrections
+from cohortwatch.join.order import Events
+from cohortwatch.join.state import Change, JoinState
 from cohortwatch.mapping.facts import Labels, Predictions, VersionCodes
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.routing.batches import SKIPPED, FactBatch, LoadPiece, Message, OffsetRange, Resend

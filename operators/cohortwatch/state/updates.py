@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from cohortwatch.counts.summary import Summary
+from cohortwatch.aggregates.summary import Summary
 from cohortwatch.schema import records
 
 

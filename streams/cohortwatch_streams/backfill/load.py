@@ -12,10 +12,10 @@ from pathlib import Path
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
-from cohortwatch.cases.versions import MOST_VERSIONS
-from cohortwatch.counts.ledger import ARCHIVE
+from cohortwatch.aggregates.ledger import ARCHIVE
 from cohortwatch.errors import BadInput, Failure
 from cohortwatch.instants import format_instant
+from cohortwatch.join.versions import MOST_VERSIONS
 from cohortwatch.mapping.facts import Predictions, VersionCodes
 from cohortwatch.monitor.inputs import Side
 from cohortwatch.monitor.spec import Monitor

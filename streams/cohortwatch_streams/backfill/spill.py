@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cohortwatch.cases.order import Events
+from cohortwatch.join.order import Events
 from cohortwatch.mapping.facts import F, Facts, Labels, Predictions
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.routing.router import shard_of

@@ -9,8 +9,8 @@ from cohortwatch.errors import BadInput
 from cohortwatch_streams.cli.exports import add_export_arguments, as_json, export_options, show
 
 if TYPE_CHECKING:
-    from cohortwatch_streams.files.backtest import Backtest
-    from cohortwatch_streams.files.by_rows import RowBacktest
+    from cohortwatch_streams.audit.backtest import Backtest
+    from cohortwatch_streams.audit.by_rows import RowBacktest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

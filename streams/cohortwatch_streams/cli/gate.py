@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     wanted = {name: text for name in _SELECTORS if (text := getattr(arguments, name)) is not None}
     if arguments.url and not (arguments.predictions or arguments.config or arguments.as_of):
-        from cohortwatch_streams.files.remote import fetch_report
+        from cohortwatch_streams.connections.worker import fetch_report
         from cohortwatch_streams.serve.gate import decide
 
         decision = decide(fetch_report(arguments.url, arguments.monitor), datetime.now(UTC), **wanted)

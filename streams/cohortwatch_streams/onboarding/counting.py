@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from cohortwatch.cases.census import take_census
 from cohortwatch.errors import BadInput
+from cohortwatch.join.census import take_census
 from cohortwatch.monitor.inputs import path_of
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.build import Reporter
 from cohortwatch.report.model import Report
 from cohortwatch.report.plausibility import about_model
-from cohortwatch_streams.files.review import end_of_export
+from cohortwatch_streams.audit.review import end_of_export
 from cohortwatch_streams.onboarding.feeds import Reading
 from cohortwatch_streams.onboarding.joins import facts_column, roughly
 from cohortwatch_streams.onboarding.remarks import Remarks

@@ -14,14 +14,14 @@ from cohortwatch.mapping.events import paths
 from cohortwatch.monitor.inputs import Side
 from cohortwatch.monitor.parse import parse_monitor
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch_streams.files.by_rows import HEADLINE_METRIC
+from cohortwatch_streams.audit.by_rows import HEADLINE_METRIC
 from cohortwatch_streams.files.spelling import settle
 from cohortwatch_streams.onboarding.feeds import Feed, Reading
 from cohortwatch_streams.onboarding.fields import Fields
 from cohortwatch_streams.onboarding.guesses import Entry, Guesses, Section, Told
 from cohortwatch_streams.onboarding.joins import Join, join, roughly
-from cohortwatch_streams.onboarding.remarks import printable
 from cohortwatch_streams.onboarding.repeats import FEW, MANY, repeated_labels, repeated_predictions
+from cohortwatch_streams.render.table import printable
 
 _UNOBSERVED_MATURITY = "30d"
 _BARE = re.compile(r"[\w$][\w$./-]*(?: [\w./-]+)*")

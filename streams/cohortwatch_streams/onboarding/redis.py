@@ -8,7 +8,7 @@ from redis.exceptions import AuthenticationError, ReadOnlyError, RedisError, Res
 
 from cohortwatch_streams.connections.redis import PREFIX, open_redis
 from cohortwatch_streams.onboarding.remarks import Remarks
-from cohortwatch_streams.serve.board import KEY, STORE_IF_NEWER
+from cohortwatch_streams.status.reports import KEY, STORE_IF_NEWER
 
 _TRIAL_SECONDS = 5
 

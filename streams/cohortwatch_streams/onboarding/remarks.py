@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from cohortwatch_streams.render.table import printable
+
 
 @dataclass
 class Remarks:
@@ -26,8 +28,3 @@ class Remarks:
 
     def _add(self, mark: str, text: str) -> None:
         self.lines.append(f"  {mark:<8}{printable(text)}")
-
-
-def printable(text: str) -> str:
-    """Users' text can neither break a line nor steer a terminal."""
-    return "".join(mark if mark.isprintable() else ascii(mark)[1:-1] for mark in text)

@@ -10,9 +10,9 @@ from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.model import Cohort, Finding, Gain, Rate, Reference, Report, newest_of_each_rule
 from cohortwatch_streams.serve import names
 from cohortwatch_streams.serve.abridge import Rows, abridged, fair_shares, ranked_versions
-from cohortwatch_streams.serve.board import Board
 from cohortwatch_streams.serve.exposition import Exposition, labels
-from cohortwatch_streams.serve.vitals import Vitals
+from cohortwatch_streams.status.reports import ReportStore
+from cohortwatch_streams.status.vitals import Vitals
 
 _OUTCOMES = ("true_positives", "false_negatives", "false_positives", "true_negatives")
 MOST_SERIES = Rows(cohorts=100_000, gains=40_000, findings=40_000)
@@ -21,12 +21,12 @@ _SERIES_PER_GAIN_AND_FINDING = len(names.GAIN) + 1, len(names.EVIDENCE) + len(na
 _CAUSE_CHARACTERS = 400
 
 
-def worker_metrics(board: Board, vitals: Mapping[str, Vitals], now: datetime) -> bytes:
+def worker_metrics(store: ReportStore, vitals: Mapping[str, Vitals], now: datetime) -> bytes:
     """What changes between evaluations. It is small, and reads state that the event loop owns."""
     out = Exposition()
     for name, state in vitals.items():
         # A file that cannot be read has vitals, and no monitor.
-        own, monitor = labels(monitor=name), board.monitors.get(name)
+        own, monitor = labels(monitor=name), store.monitors.get(name)
         out.add(names.MONITOR, labels(monitor=name, owner=monitor.owner if monitor else "unassigned"), 1)
         if state.cause:
             out.add(names.FAILING, labels(monitor=name, cause=state.cause[:_CAUSE_CHARACTERS]), 1)
@@ -39,11 +39,11 @@ def worker_metrics(board: Board, vitals: Mapping[str, Vitals], now: datetime) ->
         for gauge, by_shard in (names.OPEN_CASES, state.open_cases), (names.STATE_BYTES, state.state_bytes):
             for shard, value in by_shard.items():
                 out.add(gauge, labels(monitor=name, shard=shard), value)
-        if posting := monitor and board.owned(name):
-            if posting.report.as_of:
-                out.add(names.AS_OF_AGE, own, (now - posting.report.as_of).total_seconds())
-            if board.redis_up is not None:
-                out.add(names.REDIS_UP, own, int(board.redis_up))
+        if stamped := monitor and store.owned(name):
+            if stamped.report.as_of:
+                out.add(names.AS_OF_AGE, own, (now - stamped.report.as_of).total_seconds())
+            if store.redis_up is not None:
+                out.add(names.REDIS_UP, own, int(store.redis_up))
     return out.text()
 
 

@@ -13,14 +13,14 @@ from cohortwatch.errors import Failure
 from cohortwatch_streams.render.attention import staleness
 from cohortwatch_streams.serve import pages
 from cohortwatch_streams.serve.access import Access, access_for
-from cohortwatch_streams.serve.board import Board
 from cohortwatch_streams.serve.exposition import CONTENT_TYPE, process_metrics
 from cohortwatch_streams.serve.gate import SELECTORS, Decision, decide
 from cohortwatch_streams.serve.metrics import model_metrics, worker_metrics
 from cohortwatch_streams.serve.questions import parameters, question_in
-from cohortwatch_streams.serve.renderings import Renderings
 from cohortwatch_streams.serve.transfers import Transfers
-from cohortwatch_streams.serve.vitals import Vitals
+from cohortwatch_streams.status.renderings import Renderings
+from cohortwatch_streams.status.reports import ReportStore
+from cohortwatch_streams.status.vitals import Vitals
 
 _PUBLIC = {"healthz", "readyz", "runbook", "charts"}
 _HEADERS = {
@@ -33,10 +33,10 @@ _HEADERS = {
 
 
 async def serve(
-    board: Board, vitals: Mapping[str, Vitals], *, host: str, port: int, open_access: bool
+    store: ReportStore, vitals: Mapping[str, Vitals], *, host: str, port: int, open_access: bool
 ) -> web.AppRunner:
-    """Start listening. The runner's `cleanup()` stops the server and the board."""
-    app = _application(board, vitals, access_for(host, open_access=open_access))
+    """Start listening. The runner's `cleanup()` stops the server and the store."""
+    app = _application(store, vitals, access_for(host, open_access=open_access))
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
@@ -49,7 +49,7 @@ async def serve(
     return runner
 
 
-def _application(board: Board, vitals: Mapping[str, Vitals], access: Access) -> web.Application:
+def _application(store: ReportStore, vitals: Mapping[str, Vitals], access: Access) -> web.Application:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         route = request.match_info.route.name
@@ -61,10 +61,10 @@ def _application(board: Board, vitals: Mapping[str, Vitals], access: Access) -> 
         response.headers.update(_HEADERS)
         response.headers.setdefault(hdrs.CACHE_CONTROL, "no-store")
 
-    site, transfers = _Site(board, vitals, access), Transfers()
+    site, transfers = _Site(store, vitals, access), Transfers()
     app = web.Application(middlewares=[guard])
     app.on_response_prepare.append(add_headers)
-    app.on_cleanup.append(lambda _: board.close())
+    app.on_cleanup.append(lambda _: store.close())
     verdict = "/api/v1/monitors/{name}/gate/{verdict:promote|reject}"
     app.add_routes(
         [
@@ -86,8 +86,8 @@ def _application(board: Board, vitals: Mapping[str, Vitals], access: Access) -> 
 
 
 class _Site:
-    def __init__(self, board: Board, vitals: Mapping[str, Vitals], access: Access) -> None:
-        self._board, self._access = board, access
+    def __init__(self, store: ReportStore, vitals: Mapping[str, Vitals], access: Access) -> None:
+        self._store, self._access = store, access
         self._vitals = vitals
         self._renderings = Renderings()
 
@@ -102,19 +102,19 @@ class _Site:
         return web.Response(status=503, text="recovering\n")
 
     async def metrics(self, _: web.Request) -> web.Response:
-        postings = {name: posting for name in self._board.monitors if (posting := self._board.owned(name))}
-        owned = [(self._board.monitors[name], posting.report) for name, posting in postings.items()]
-        body = process_metrics() + worker_metrics(self._board, self._vitals, datetime.now(UTC))
-        body += await self._renderings.get("metrics", postings, lambda: model_metrics(owned))
+        own_reports = {name: stamped for name in self._store.monitors if (stamped := self._store.owned(name))}
+        owned = [(self._store.monitors[name], stamped.report) for name, stamped in own_reports.items()]
+        body = process_metrics() + worker_metrics(self._store, self._vitals, datetime.now(UTC))
+        body += await self._renderings.get("metrics", own_reports, lambda: model_metrics(owned))
         return web.Response(body=body, headers={hdrs.CONTENT_TYPE: CONTENT_TYPE})
 
     async def index(self, request: web.Request) -> web.Response:
         if "monitor" in request.query:
             return await self._page(self._known(request.query["monitor"]))
-        names = list(self._board.monitors)
+        names = list(self._store.monitors)
         if len(names) == 1:
             return await self._page(names[0])
-        reports = dict(zip(names, await asyncio.gather(*map(self._board.report, names)), strict=True))
+        reports = dict(zip(names, await asyncio.gather(*map(self._store.report, names)), strict=True))
         return _html(await asyncio.to_thread(pages.index, reports))
 
     async def charts(self, _: web.Request) -> web.Response:
@@ -127,16 +127,16 @@ class _Site:
 
     async def monitors(self, request: web.Request) -> web.Response:
         parameters(request)
-        return _json({"monitors": list(self._board.monitors)})
+        return _json({"monitors": list(self._store.monitors)})
 
     async def report(self, request: web.Request) -> web.Response:
         parameters(request)
-        posting = await self._board.latest(self._known(request.match_info["name"]))
-        if posting is None:
+        stamped = await self._store.latest(self._known(request.match_info["name"]))
+        if stamped is None:
             cause = self._vitals[request.match_info["name"]].cause
             return _json({"error": cause or "there is no report yet"}, status=503)
-        body = await asyncio.to_thread(posting.encoded)
-        stale = staleness(posting.report, datetime.now(UTC))
+        body = await asyncio.to_thread(stamped.encoded)
+        stale = staleness(stamped.report, datetime.now(UTC))
         headers = {"Cohortwatch-Stale": stale} if stale else {}
         return web.Response(body=body, content_type="application/json", headers=headers)
 
@@ -156,16 +156,16 @@ class _Site:
         return _json({"verdict": verdict}, status=200 if verdict == request.match_info["verdict"] else 412)
 
     async def _page(self, name: str) -> web.Response:
-        posting = await self._board.latest(name)
-        report = posting.report if posting else None
-        return _html(await self._renderings.get(f"page/{name}", posting, lambda: pages.status(name, report)))
+        stamped = await self._store.latest(name)
+        report = stamped.report if stamped else None
+        return _html(await self._renderings.get(f"page/{name}", stamped, lambda: pages.status(name, report)))
 
     async def _decide(self, request: web.Request, selectors: dict[str, str]) -> Decision:
-        report = await self._board.report(self._known(request.match_info["name"]))
+        report = await self._store.report(self._known(request.match_info["name"]))
         return decide(report, datetime.now(UTC), **selectors)
 
     def _known(self, name: str) -> str:
-        if name not in self._board.monitors:
+        if name not in self._store.monitors:
             raise web.HTTPNotFound(text="This worker runs no such monitor; see /api/v1/monitors.\n")
         return name
 

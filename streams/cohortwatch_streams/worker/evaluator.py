@@ -16,7 +16,7 @@ from cohortwatch.state.collector import Collector
 from cohortwatch_streams.kafka.fetching import Fetch
 from cohortwatch_streams.kafka.outlet import Outgoing, send_all
 from cohortwatch_streams.kafka.tables import JournalTable
-from cohortwatch_streams.serve.board import Board
+from cohortwatch_streams.status.reports import ReportStore
 from cohortwatch_streams.worker.stage import TICK_SECONDS, Epoch, Setting
 
 log = logging.getLogger(__name__)
@@ -27,10 +27,10 @@ REST, LONGEST_REST_SECONDS = 3, 10
 
 
 class EvaluatorStage:
-    def __init__(self, setting: Setting, board: Board) -> None:
+    def __init__(self, setting: Setting, store: ReportStore) -> None:
         self.topic = setting.topics.counts.name
         self._setting = setting
-        self._board = board
+        self._store = store
         self._partition = TP(self.topic, 0)
         self._table = JournalTable[Alerts].declare(setting.app, setting.topics.findings.name)
         self._reporter = Reporter(setting.monitor)
@@ -41,8 +41,8 @@ class EvaluatorStage:
     async def begin(self, epoch: Epoch) -> None:
         if self._partition not in epoch.partitions(self.topic):
             self._collector = self._setting.vitals.evaluation_seconds = None
-            self._board.withdraw(self._setting.monitor.name)
-            if not self._board.is_shared and not self._warned:
+            self._store.withdraw(self._setting.monitor.name)
+            if not self._store.is_shared and not self._warned:
                 self._warned = True
                 log.warning(
                     "Another worker evaluates %s, so this one has no report of it to serve; give all --redis",
@@ -87,7 +87,7 @@ class EvaluatorStage:
         # A report is shown only once its changes are stored, so that every finding seen is announced.
         self._setting.clock.now()  # raises before a report could get a wrong time
         if alerts := await self._store_changes(report):
-            await self._board.publish(alerts.as_announced(report))
+            await self._store.publish(alerts.as_announced(report))
             await self._send_outbox()
         else:
             self._changed = True

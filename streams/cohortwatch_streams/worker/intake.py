@@ -14,7 +14,7 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 from faust.types import TP
 
-from cohortwatch.counts.ledger import Ints
+from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.errors import Failure
 from cohortwatch.instants import MINUTE
 from cohortwatch.mapping.mapped import Mapped

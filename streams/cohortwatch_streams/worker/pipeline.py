@@ -15,8 +15,8 @@ from cohortwatch_streams.connections.registry import Registry
 from cohortwatch_streams.kafka.driver import App, AsDelivered, Delivery
 from cohortwatch_streams.kafka.metadata import NoBroker
 from cohortwatch_streams.kafka.topics import Topics, group_of, safe_replicas
-from cohortwatch_streams.serve.board import Board
-from cohortwatch_streams.serve.vitals import Vitals
+from cohortwatch_streams.status.reports import ReportStore
+from cohortwatch_streams.status.vitals import Vitals
 from cohortwatch_streams.worker.evaluator import EvaluatorStage
 from cohortwatch_streams.worker.intake import IntakeStage
 from cohortwatch_streams.worker.shards import ShardStage
@@ -36,7 +36,7 @@ class Pipeline:
         monitor: Monitor,
         prepared: Prepared,
         cluster: Cluster,
-        board: Board,
+        store: ReportStore,
         vitals: Vitals,
         registry: Registry | None,
         data_dir: Path | None,
@@ -64,7 +64,7 @@ class Pipeline:
         self._tasks: list[asyncio.Task[None]] = []
         # The evaluator begins first, so that it hears what the shards say when they begin.
         self._stages: list[Stage] = [
-            EvaluatorStage(setting, board),
+            EvaluatorStage(setting, store),
             ShardStage(setting),
             *(IntakeStage(setting, topic, registry) for topic in input_topics(monitor)),
         ]

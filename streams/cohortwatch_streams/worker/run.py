@@ -17,9 +17,9 @@ from cohortwatch_streams.connections.redis import open_redis
 from cohortwatch_streams.connections.registry import Registry, open_registry
 from cohortwatch_streams.kafka.metadata import Metadata
 from cohortwatch_streams.memory import keep_memory_tidy
-from cohortwatch_streams.serve.board import Board
 from cohortwatch_streams.serve.server import serve
-from cohortwatch_streams.serve.vitals import Vitals
+from cohortwatch_streams.status.reports import ReportStore
+from cohortwatch_streams.status.vitals import Vitals
 from cohortwatch_streams.worker.pipeline import Pipeline
 from cohortwatch_streams.worker.startup import Cluster, input_topics, prepare
 
@@ -55,14 +55,14 @@ async def run_worker(
     async with AsyncExitStack() as stack:
         metadata = stack.enter_context(closing(Metadata(options)))
         redis = await stack.enter_async_context(open_redis(redis_url)) if redis_url else None
-        board, registry = Board(monitors, redis), open_registry()
-        server = await serve(board, vitals, host=host, port=port, open_access=open_access)
+        store, registry = ReportStore(monitors, redis), open_registry()
+        server = await serve(store, vitals, host=host, port=port, open_access=open_access)
         stack.push_async_callback(server.cleanup)
         await probe(broker)
         cluster = Cluster(
             options, metadata, replication, create_topics, embedded, session_seconds, shorten_retention
         )
-        supervisor = _Supervisor(broker, f"http://{host}:{port}/", cluster, board, vitals, registry, data_dir)
+        supervisor = _Supervisor(broker, f"http://{host}:{port}/", cluster, store, vitals, registry, data_dir)
         tasks = list(map(asyncio.create_task, (keep_memory_tidy(), *map(supervisor.keep_running, monitors))))
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -79,7 +79,7 @@ class _Supervisor:
     broker: str
     page: str
     cluster: Cluster
-    board: Board
+    store: ReportStore
     vitals: Mapping[str, Vitals]
     registry: Registry | None
     data_dir: Path | None
@@ -99,7 +99,7 @@ class _Supervisor:
         vitals, foreseen = self.vitals[monitor.name], isinstance(error, BadInput | Failure)
         before, cause = vitals.failure, str(error) if foreseen else repr(error)
         vitals.failed(cause)
-        self.board.withdraw(monitor.name)
+        self.store.withdraw(monitor.name)
         if all(each.failure and not each.has_run for each in self.vitals.values()):
             raise error
         if cause != before:
@@ -109,7 +109,7 @@ class _Supervisor:
 
     async def _run(self, monitor: Monitor, vitals: Vitals) -> None:
         prepared = await prepare(monitor, self.cluster, input_topics(monitor))
-        pipeline = Pipeline(monitor, prepared, self.cluster, self.board, vitals, self.registry, self.data_dir)
+        pipeline = Pipeline(monitor, prepared, self.cluster, self.store, vitals, self.registry, self.data_dir)
         if not vitals.has_run and not vitals.failure:
             log.info("Watching %s; reports are at %s", monitor.name, self.page)
         recovering = asyncio.create_task(_clear_failure(monitor, vitals))

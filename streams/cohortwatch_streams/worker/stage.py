@@ -15,7 +15,7 @@ from cohortwatch_streams.kafka.driver import App
 from cohortwatch_streams.kafka.fetching import Fetch
 from cohortwatch_streams.kafka.metadata import Metadata
 from cohortwatch_streams.kafka.topics import Topics
-from cohortwatch_streams.serve.vitals import Vitals
+from cohortwatch_streams.status.vitals import Vitals
 
 TICK_SECONDS = 1.0
 

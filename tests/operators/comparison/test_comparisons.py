@@ -18,11 +18,11 @@ from benchmarks.study.world import (
     shadow_outcomes,
     traffic,
 )
-from cohortwatch.cases.census import take_census
 from cohortwatch.instants import DAY
+from cohortwatch.join.census import take_census
 from cohortwatch.monitor.metrics import BINARY
 from cohortwatch.report.build import Reporter
-from tests.operators.cases.worlds import START, as_mapped, make_monitor
+from tests.operators.join.worlds import START, as_mapped, make_monitor
 from tests.oracle import Label, Prediction
 
 RATES = [metric.name for metric in BINARY if metric.better]

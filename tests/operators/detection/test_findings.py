@@ -16,7 +16,7 @@ from benchmarks.study.world import (
     outcomes,
     traffic,
 )
-from cohortwatch.counts.ledger import ARCHIVE
+from cohortwatch.aggregates.ledger import ARCHIVE
 from cohortwatch.detection import screen
 from cohortwatch.detection.timeline import FIRST_START, timeline_of
 from cohortwatch.detection.watches import watches_of

@@ -1,5 +1,5 @@
 from benchmarks.study.world import START, claims_monitor
-from cohortwatch.counts.ledger import Ledger
+from cohortwatch.aggregates.ledger import Ledger
 from cohortwatch.history.frame import frame_of
 from cohortwatch.instants import DAY
 

@@ -10,15 +10,15 @@ import pytest
 import cohortwatch
 from benchmarks.study import findings as study
 from benchmarks.study import world as claims
-from cohortwatch.cases.census import take_census
-from cohortwatch.counts.ledger import Intake, Ledger
-from cohortwatch.counts.rollup import rolled_up
+from cohortwatch.aggregates.ledger import Intake, Ledger
+from cohortwatch.aggregates.rollup import rolled_up
 from cohortwatch.instants import DAY, from_datetime
+from cohortwatch.join.census import take_census
 from cohortwatch.monitor.metrics import BINARY
 from cohortwatch.report.build import Reporter
 from cohortwatch.report.model import Report
 from cohortwatch.report.series import MOST_SERIES
-from tests.operators.cases.worlds import START, as_mapped, expected, make_monitor, world
+from tests.operators.join.worlds import START, as_mapped, expected, make_monitor, world
 
 EVERY_METRIC = [*(metric.name for metric in BINARY), "label_coverage"]
 SHADOW = {"incumbent": "v1", "challenger": "v2"}

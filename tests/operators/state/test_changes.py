@@ -8,13 +8,13 @@ from typing import NamedTuple
 import pyarrow as pa
 import pytest
 
-from cohortwatch.counts.ledger import UNIT
+from cohortwatch.aggregates.ledger import UNIT
 from cohortwatch.errors import BadInput
 from cohortwatch.instants import DAY, HOUR, format_instant
 from cohortwatch.mapping.events import mapper, paths
 from cohortwatch.schema.layout import INELIGIBLE, Axis, Encoding, encoding_of
 from cohortwatch.schema.records import Unreadable
-from tests.operators.cases.worlds import START, make_monitor
+from tests.operators.join.worlds import START, make_monitor
 from tests.operators.state.topology import Topology
 
 REGIONS = ["north", "south", "east", "west"]

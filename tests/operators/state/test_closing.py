@@ -5,11 +5,11 @@ from random import Random
 import pytest
 
 from cohortwatch import limits
-from cohortwatch.cases import state, versions
-from cohortwatch.cases.census import take_census
 from cohortwatch.instants import DAY, HOUR, MINUTE
+from cohortwatch.join import state, versions
+from cohortwatch.join.census import take_census
 from cohortwatch.mapping.facts import version_code
-from tests.operators.cases.worlds import START, expected, make_monitor, world
+from tests.operators.join.worlds import START, expected, make_monitor, world
 from tests.operators.state.test_changes import cells, decision, outcome, read, running
 from tests.operators.state.topology import Topology
 from tests.oracle import Label, Prediction

@@ -4,13 +4,13 @@ from random import Random
 
 import pytest
 
-from cohortwatch.cases.order import Events
 from cohortwatch.instants import DAY, HOUR
+from cohortwatch.join.order import Events
 from cohortwatch.mapping.facts import VersionCodes
 from cohortwatch.routing.router import shard_of
 from cohortwatch.schema import records
 from cohortwatch.state.loading import boundary_for, in_pieces, make_load
-from tests.operators.cases.worlds import START, make_monitor
+from tests.operators.join.worlds import START, make_monitor
 from tests.operators.state.test_changes import REGIONS, cells, decision, naive_counts, outcome, read
 from tests.operators.state.topology import Topology
 

@@ -10,7 +10,7 @@ from cohortwatch.instants import DAY
 from cohortwatch.mapping.mapped import Mapped, Refusal
 from cohortwatch.routing.batches import PLACES_PER_RECORD, OffsetRange
 from cohortwatch.routing.router import Span
-from tests.operators.cases.worlds import START, as_mapped, expected, make_monitor, world
+from tests.operators.join.worlds import START, as_mapped, expected, make_monitor, world
 from tests.operators.state.topology import Topology
 from tests.oracle import Label, Prediction
 

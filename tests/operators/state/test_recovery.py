@@ -7,7 +7,7 @@ import pytest
 from cohortwatch.instants import DAY, SECOND
 from cohortwatch.schema import records
 from cohortwatch.state.collector import Collector
-from tests.operators.cases.worlds import START, expected, make_monitor, world
+from tests.operators.join.worlds import START, expected, make_monitor, world
 from tests.operators.state.topology import Owner, Topology, compacted, surviving
 from tests.oracle import Label, Prediction
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from cohortwatch.aggregates.ledger import UNIT
 from cohortwatch.alerts.transitions import Alerts
-from cohortwatch.counts.ledger import UNIT
 from cohortwatch.errors import BadInput
 from cohortwatch.mapping.facts import Predictions, hash_ids, version_code
 from cohortwatch.schema import records
 from cohortwatch.state.format_1 import read_revisions
-from tests.operators.cases.worlds import as_facts, expected, make_monitor
+from tests.operators.join.worlds import as_facts, expected, make_monitor
 from tests.operators.state.test_changes import Event, cells
 from tests.operators.state.test_loading import assert_exact
 from tests.operators.state.topology import Topology, compacted, surviving

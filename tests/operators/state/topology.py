@@ -13,7 +13,7 @@ from cohortwatch.state.changes import FileChange
 from cohortwatch.state.closing import patience
 from cohortwatch.state.collector import Collector
 from cohortwatch.state.shard import Shard
-from tests.operators.cases.worlds import as_mapped, found
+from tests.operators.join.worlds import as_mapped, found
 
 _writers = map(str, itertools.count())
 SIDES = ("predictions", "labels")

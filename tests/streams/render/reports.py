@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from cohortwatch import Report, audit
-from cohortwatch.counts.ledger import Ledger
+from cohortwatch.aggregates.ledger import Ledger
 from cohortwatch.instants import SECOND, from_datetime
 from cohortwatch.monitor.parse import parse_monitor
 from cohortwatch.report.build import Reporter

@@ -7,12 +7,12 @@ from datetime import UTC, datetime, timedelta
 from http.client import HTTPConnection
 from types import SimpleNamespace
 
-from cohortwatch.counts.ledger import Intake
+from cohortwatch.aggregates.ledger import Intake
 from cohortwatch.monitor.parse import parse_monitor
 from cohortwatch.report import model
-from cohortwatch_streams.serve.board import Board
 from cohortwatch_streams.serve.server import serve
-from cohortwatch_streams.serve.vitals import Vitals
+from cohortwatch_streams.status.reports import ReportStore
+from cohortwatch_streams.status.vitals import Vitals
 
 FRAME = model.Window(start=datetime(2026, 1, 1, tzinfo=UTC), end=datetime(2026, 1, 30, tzinfo=UTC))
 METRIC = "false_negative_rate"
@@ -123,7 +123,7 @@ def fetch(port, path, method="GET", **headers):
 @contextmanager
 def serving(*monitors, port=0, open_access=False):
     """A server on an event loop of its own."""
-    board, vitals = Board(monitors, None), {each.name: Vitals() for each in monitors}
+    store, vitals = ReportStore(monitors, None), {each.name: Vitals() for each in monitors}
     loop = asyncio.new_event_loop()
     thread = threading.Thread(target=loop.run_forever)
     thread.start()
@@ -133,14 +133,14 @@ def serving(*monitors, port=0, open_access=False):
 
     runner = None
     try:
-        runner = run(serve(board, vitals, host="127.0.0.1", port=port, open_access=open_access))
+        runner = run(serve(store, vitals, host="127.0.0.1", port=port, open_access=open_access))
         port = runner.addresses[0][1]
         yield SimpleNamespace(
             port=port,
-            board=board,
+            store=store,
             vitals=vitals,
             run=run,
-            publish=lambda report: run(board.publish(report)),
+            publish=lambda report: run(store.publish(report)),
             get=lambda path, **options: fetch(port, path, **options),
         )
     finally:

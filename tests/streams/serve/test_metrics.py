@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from cohortwatch.report.model import Window
 from cohortwatch_streams.serve import names
 from cohortwatch_streams.serve.metrics import model_metrics
-from cohortwatch_streams.serve.vitals import Vitals
+from cohortwatch_streams.status.vitals import Vitals
 from tests.services.install import program
 from tests.streams.serve import samples
 from tests.streams.serve.samples import FRAME, cohort, comparison, finding, monitor, report, serving, version
@@ -84,7 +84,7 @@ def test_only_the_evaluators_owner_exports_the_model_and_promtool_agrees():
     with_default = monitor("fraud")
     labels = msgspec.structs.replace(with_default.labels, default="0")
     with serving(monitor(), msgspec.structs.replace(with_default, labels=labels)) as site:
-        site.board.redis_up = True
+        site.store.redis_up = True
         site.vitals["claims"] = Vitals(True, {("claims.labels", 0): 7}, {0: 12}, {0: 4096}, 0.02, {"t": 2})
         site.vitals["fraud"].failure = 'topic "x" does not exist'
         odd = {"region": '<b>"\\\n</b>'}
@@ -109,7 +109,7 @@ def test_only_the_evaluators_owner_exports_the_model_and_promtool_agrees():
         )
         assert "process_resident_memory_bytes" in families
 
-        site.board.withdraw("claims")
+        site.store.withdraw("claims")
         text = site.get("/metrics").text
         assert set(values(text, names.RATE["estimate"], "monitor")) == {"fraud"}
         assert values(text, names.LAG, "topic") == {"claims.labels": 7}

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from cohortwatch_streams.serve import renderings
+from cohortwatch_streams.status import renderings
 
 
 def rendered(*sources, together=False):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cohortwatch.counts.ledger import Ints
+from cohortwatch.aggregates.ledger import Ints
 
 
 class Histogram(NamedTuple):

@@ -6,12 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from cohortwatch.counts.aggregates import AGGREGATES, counted
-from cohortwatch.counts.histogram import Histogram, sum_by_key, total
-from cohortwatch.counts.ledger import LATE_CASES, CaseCounts, Intake, Ints, Ledger, PairCounts, ValueCounts
-from cohortwatch.counts.rollup import rolled_ends
-from cohortwatch.counts.summary import Summary
-from cohortwatch.counts.tables import Counts, Packing, TableKey, layout_for
+from cohortwatch.aggregates.declarations import AGGREGATES, counted
+from cohortwatch.aggregates.histogram import Histogram, sum_by_key, total
+from cohortwatch.aggregates.ledger import (
+    LATE_CASES,
+    CaseCounts,
+    Intake,
+    Ints,
+    Ledger,
+    PairCounts,
+    ValueCounts,
+)
+from cohortwatch.aggregates.rollup import rolled_ends
+from cohortwatch.aggregates.summary import Summary
+from cohortwatch.aggregates.tables import Counts, Packing, TableKey, layout_for
 from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.schema.layout import Layout, Projection, encoding_of

@@ -5,8 +5,8 @@ from collections import Counter
 import msgspec
 import numpy as np
 
-from cohortwatch.cases.order import Events
 from cohortwatch.instants import DAY, HOUR
+from cohortwatch.join.order import Events
 from cohortwatch.mapping.facts import INELIGIBLE, WITHDRAWN, Labels, Predictions, hash_ids, version_code
 from cohortwatch.mapping.mapped import Mapped
 from cohortwatch.monitor.parse import parse_monitor

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cohortwatch.counts.ledger import DISPUTED, GRID, SILENT, UNIT, Ints
+from cohortwatch.aggregates.ledger import DISPUTED, GRID, SILENT, UNIT, Ints
 from cohortwatch.mapping.facts import Predictions, Rows
 from cohortwatch.monitor.measures import Floats
 from cohortwatch.monitor.spec import Monitor

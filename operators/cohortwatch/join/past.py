@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from cohortwatch.cases.order import Flags
-from cohortwatch.counts.ledger import Ints
+from cohortwatch.aggregates.ledger import Ints
+from cohortwatch.join.order import Flags
 from cohortwatch.mapping.facts import INELIGIBLE, Predictions
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.schema.layout import Encoding

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from cohortwatch.cases.join import join
-from cohortwatch.cases.order import Events, follows_same
-from cohortwatch.cases.pairing import Pairing, pair_codes
-from cohortwatch.cases.past import Past
-from cohortwatch.counts.aggregates import AGGREGATES, Cases, counted
-from cohortwatch.counts.histogram import occurrences, sum_by_key
-from cohortwatch.counts.tables import Counts, Packing, TableKey, layout_for
+from cohortwatch.aggregates.declarations import AGGREGATES, Cases, counted
+from cohortwatch.aggregates.histogram import occurrences, sum_by_key
+from cohortwatch.aggregates.tables import Counts, Packing, TableKey, layout_for
+from cohortwatch.join.order import Events, follows_same
+from cohortwatch.join.pairing import Pairing, pair_codes
+from cohortwatch.join.past import Past
+from cohortwatch.join.rules import join
 from cohortwatch.mapping.facts import INELIGIBLE, Predictions, Rows, VersionCodes
 from cohortwatch.mapping.outcomes import off_threshold
 from cohortwatch.monitor.inputs import instant_of

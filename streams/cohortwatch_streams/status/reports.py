@@ -19,7 +19,7 @@ from cohortwatch.instants import from_datetime
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.model import Report
 from cohortwatch_streams.render.attention import EVALUATION_OVERDUE
-from cohortwatch_streams.serve.renderings import costed
+from cohortwatch_streams.status.renderings import costed
 
 if TYPE_CHECKING:
     from redis.asyncio import Redis
@@ -44,7 +44,7 @@ return redis.call('EXPIRE', KEYS[1], ARGV[3])
 
 
 @dataclass(eq=False)
-class Posting:
+class StampedReport:
     """One report, and its JSON once somebody needs it."""
 
     report: Report
@@ -65,7 +65,7 @@ class Posting:
         as_of = from_datetime(self.report.as_of) if self.report.as_of else 0
         return b"%020d%020d" % (as_of, from_datetime(self.evaluated_at))
 
-    def supersedes(self, held: "Posting | None") -> bool:
+    def supersedes(self, held: "StampedReport | None") -> bool:
         return (
             held is None
             or self.stamp >= held.stamp
@@ -75,18 +75,18 @@ class Posting:
 
 @dataclass
 class _Place:
-    posting: Posting | None = None
+    stamped: StampedReport | None = None
     owned: bool = False
     sharing: asyncio.Task[None] | None = None
     fetched_stamp: bytes | None = None
     fetching: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    def offer(self, posting: Posting) -> None:
-        if posting.supersedes(self.posting):
-            self.posting = posting
+    def offer(self, stamped: StampedReport) -> None:
+        if stamped.supersedes(self.stamped):
+            self.stamped = stamped
 
 
-class Board:
+class ReportStore:
     def __init__(self, monitors: Sequence[Monitor], redis: "Redis | None" = None) -> None:
         self.monitors = {monitor.name: monitor for monitor in monitors}
         self.redis_up: bool | None = None  # None until Redis has been tried
@@ -103,7 +103,7 @@ class Board:
             report = msgspec.structs.replace(report, evaluated_at=datetime.now(UTC))
         place = self._places[report.monitor]
         place.owned = True
-        place.offer(Posting(report))
+        place.offer(StampedReport(report))
         if self._redis is not None and (place.sharing is None or place.sharing.done()):
             place.sharing = asyncio.create_task(self._share(report.monitor))
 
@@ -111,11 +111,11 @@ class Board:
         """This worker no longer owns the evaluator, so it stops exporting the monitor's model metrics."""
         self._places[name].owned = False
 
-    def owned(self, name: str) -> Posting | None:
+    def owned(self, name: str) -> StampedReport | None:
         place = self._places[name]
-        return place.posting if place.owned else None
+        return place.stamped if place.owned else None
 
-    async def latest(self, name: str) -> Posting | None:
+    async def latest(self, name: str) -> StampedReport | None:
         place = self._places[name]
         if self._redis is not None and not place.owned:
             try:
@@ -124,11 +124,11 @@ class Board:
                 self._note_redis(error)
             else:
                 self._note_redis(None)
-        return place.posting
+        return place.stamped
 
     async def report(self, name: str) -> Report | None:
-        posting = await self.latest(name)
-        return posting.report if posting else None
+        stamped = await self.latest(name)
+        return stamped.report if stamped else None
 
     async def close(self) -> None:
         tasks = [place.sharing for place in self._places.values() if place.sharing]
@@ -138,12 +138,12 @@ class Board:
 
     async def _share(self, name: str) -> None:
         key, shared = KEY.format(monitor=name), None
-        while (posting := self.owned(name)) and posting is not shared:
-            shared = posting
-            body, cost = await asyncio.to_thread(costed, posting.encoded)
+        while (stamped := self.owned(name)) and stamped is not shared:
+            shared = stamped
+            body, cost = await asyncio.to_thread(costed, stamped.encoded)
             try:
                 async with asyncio.timeout(TRANSFER_SECONDS):
-                    await self._redis.eval(STORE_IF_NEWER, 1, key, posting.stamp, body, KEY_SECONDS)
+                    await self._redis.eval(STORE_IF_NEWER, 1, key, stamped.stamp, body, KEY_SECONDS)
             except (RedisError, OSError) as error:
                 self._note_redis(error)
             else:
@@ -159,7 +159,9 @@ class Board:
                 return
             stamp, body = await self._redis.hmget(key, "stamp", "report")
             if body is not None:
-                place.offer(Posting(await asyncio.to_thread(msgspec.json.decode, body, type=Report), body))
+                place.offer(
+                    StampedReport(await asyncio.to_thread(msgspec.json.decode, body, type=Report), body)
+                )
                 place.fetched_stamp = stamp
 
     def _note_redis(self, error: Exception | None) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from cohortwatch import limits
-from cohortwatch.cases.order import Events
-from cohortwatch.cases.state import JoinState
-from cohortwatch.cases.versions import MOST_VERSIONS
-from cohortwatch.counts.ledger import Ledger
-from cohortwatch.counts.ledgers import Ledgers
+from cohortwatch.aggregates.ledger import Ledger
+from cohortwatch.aggregates.ledgers import Ledgers
 from cohortwatch.errors import BadInput
+from cohortwatch.join.order import Events
+from cohortwatch.join.state import JoinState
+from cohortwatch.join.versions import MOST_VERSIONS
 from cohortwatch.mapping.facts import F, Labels, Predictions, VersionCodes
 from cohortwatch.mapping.mapped import Mapped
 from cohortwatch.monitor.spec import Monitor

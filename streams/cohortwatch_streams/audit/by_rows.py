@@ -20,8 +20,8 @@ from cohortwatch.monitor.rules import ChangeRule
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.model import Finding, Window
 from cohortwatch.report.words import during
-from cohortwatch_streams.files.backtest import Backtest, Episode
-from cohortwatch_streams.files.dating import dated
+from cohortwatch_streams.audit.backtest import Backtest, Episode
+from cohortwatch_streams.audit.dating import dated
 
 HEADLINE_METRIC = {"binary": "false_negative_rate", "multiclass": "accuracy", "numeric": "absolute_error"}
 

@@ -10,20 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from cohortwatch import limits
-from cohortwatch.cases.counter import ARRIVALS, CaseCounter
-from cohortwatch.cases.expiry import still_needed
-from cohortwatch.cases.join import is_earliest_of_its_case
-from cohortwatch.cases.order import Events, Flags, Keys, among, distinct, rows_among, union
-from cohortwatch.cases.past import Past
-from cohortwatch.cases.runs import SortedRuns
-from cohortwatch.cases.versions import MOST_VERSIONS, Admission, listed_name
-from cohortwatch.counts.arrivals import label_feed_end
-from cohortwatch.counts.histogram import sum_by_key
-from cohortwatch.counts.ledger import Ints
-from cohortwatch.counts.rollup import rolled_ends, rolled_up
-from cohortwatch.counts.summary import Summary
-from cohortwatch.counts.tables import Counts, Packing
+from cohortwatch.aggregates.arrivals import label_feed_end
+from cohortwatch.aggregates.histogram import sum_by_key
+from cohortwatch.aggregates.ledger import Ints
+from cohortwatch.aggregates.rollup import rolled_ends, rolled_up
+from cohortwatch.aggregates.summary import Summary
+from cohortwatch.aggregates.tables import Counts, Packing
 from cohortwatch.instants import UNDATED
+from cohortwatch.join.counter import ARRIVALS, CaseCounter
+from cohortwatch.join.expiry import still_needed
+from cohortwatch.join.order import Events, Flags, Keys, among, distinct, rows_among, union
+from cohortwatch.join.past import Past
+from cohortwatch.join.rules import is_earliest_of_its_case
+from cohortwatch.join.runs import SortedRuns
+from cohortwatch.join.versions import MOST_VERSIONS, Admission, listed_name
 from cohortwatch.mapping.facts import INELIGIBLE, F, Predictions
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.schema.layout import encoding_of

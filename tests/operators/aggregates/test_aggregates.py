@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from cohortwatch.counts import aggregates
+from cohortwatch.aggregates import declarations
 from cohortwatch.instants import DAY
-from tests.operators.cases.worlds import START
+from tests.operators.join.worlds import START
 from tests.operators.state.test_changes import running
 
 
@@ -14,8 +14,8 @@ def test_a_declared_aggregate_is_counted_stored_and_dated(monkeypatch):
     example = re.search(
         r"```python\n(.*?)```", (Path(__file__).parents[3] / "CONTRIBUTING.md").read_text(), re.S
     )
-    for name, aggregate in eval(f"{{{example[1]}}}", vars(aggregates)).items():
-        monkeypatch.setitem(aggregates.AGGREGATES, name, aggregate)
+    for name, aggregate in eval(f"{{{example[1]}}}", vars(declarations)).items():
+        monkeypatch.setitem(declarations.AGGREGATES, name, aggregate)
     topology.restart()
     topology.tick_until_closed(START + 20 * DAY)
     topology.restart()

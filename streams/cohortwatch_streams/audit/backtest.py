@@ -35,7 +35,7 @@ class Backtest(Struct, kw_only=True):
     blind_spots: list[str] = []  # at the end
 
 
-class Timeline:
+class BacktestRecorder:
     def __init__(self, monitor: str) -> None:
         self.result = Backtest(monitor=monitor)
         self._ongoing: dict[str, Episode] = {}

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cohortwatch.cases.order import follows_same
 from cohortwatch.instants import HOUR
+from cohortwatch.join.order import follows_same
 from cohortwatch.mapping.facts import Predictions, Rows, VersionCodes
 from cohortwatch.monitor.spec import Monitor
 

@@ -5,7 +5,7 @@ from typing import Generic
 import numpy as np
 from numpy.typing import NDArray
 
-from cohortwatch.cases.order import distinct, ranges
+from cohortwatch.join.order import distinct, ranges
 from cohortwatch.mapping.facts import F, Rows
 
 # Each run is at least this many times the next. More means fewer runs to search, and more copying.

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from cohortwatch.counts.ledger import ARCHIVE, Ints
+from cohortwatch.aggregates.ledger import ARCHIVE, Ints
 from cohortwatch.instants import DAY, HOUR, MINUTE
 
 KEPT = 400

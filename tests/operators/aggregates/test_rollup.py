@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cohortwatch.counts.rollup import KEPT, rolled_up
+from cohortwatch.aggregates.rollup import KEPT, rolled_up
 from cohortwatch.instants import DAY, HOUR, MINUTE, SECOND
 
 END = 20_454 * DAY + 7 * HOUR

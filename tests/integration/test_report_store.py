@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from cohortwatch_streams.connections.redis import open_redis
-from cohortwatch_streams.serve.board import KEY, Board
+from cohortwatch_streams.status.reports import KEY, ReportStore
 from tests.services import Redis
 from tests.streams.serve.samples import ago, monitor, report
 
@@ -20,15 +20,15 @@ def server():
 
 
 @asynccontextmanager
-async def boards(server, count):
+async def stores(server, count):
     client = open_redis(server.url)
-    made = [Board([monitor()], client) for _ in range(count)]
+    made = [ReportStore([monitor()], client) for _ in range(count)]
     try:
         async with asyncio.timeout(60):
             yield client, *made
     finally:
-        for board in made:
-            await board.close()
+        for store in made:
+            await store.close()
         await client.aclose()
 
 
@@ -44,7 +44,7 @@ async def arrival(replica, expected):
 
 def test_a_replica_answers_through_a_flush_and_an_outage(server):
     async def scenario():
-        async with boards(server, 2) as (client, owner, replica):
+        async with stores(server, 2) as (client, owner, replica):
             assert await replica.report("claims") is None
             await owner.publish(first := report())
             await arrival(replica, first)
@@ -67,7 +67,7 @@ def test_a_replica_answers_through_a_flush_and_an_outage(server):
 
 def test_publishing_never_waits_for_redis(server):
     async def scenario():
-        async with boards(server, 1) as (client, owner):
+        async with stores(server, 1) as (client, owner):
             await client.client_pause(60_000)
             for _ in range(3):
                 # A coroutine that ends on its first step has awaited nothing.
@@ -80,7 +80,7 @@ def test_publishing_never_waits_for_redis(server):
 
 def test_a_worker_that_wakes_with_old_counts_replaces_nothing(server):
     async def scenario():
-        async with boards(server, 3) as (_, owner, zombie, replica):
+        async with stores(server, 3) as (_, owner, zombie, replica):
             await owner.publish(current := report(as_of=ago(2)))
             await until(lambda: owner.redis_up)
             await zombie.publish(report(as_of=ago(40)))
@@ -94,7 +94,7 @@ def test_a_worker_that_wakes_with_old_counts_replaces_nothing(server):
 
 def test_a_damaged_entry_is_no_report(server):
     async def scenario():
-        async with boards(server, 1) as (client, replica):
+        async with stores(server, 1) as (client, replica):
             await client.hset(CLAIMS_KEY, mapping={"stamp": "0", "report": "{}"})
             assert await replica.report("claims") is None
 
@@ -103,12 +103,12 @@ def test_a_damaged_entry_is_no_report(server):
 
 def test_a_single_worker_needs_no_redis_and_never_goes_back():
     async def scenario():
-        board = Board([monitor()], None)
-        await board.publish(current := report(evaluated_at=ago(50)))
-        await board.publish(report(as_of=None))
-        assert await board.report("claims") == current
+        store = ReportStore([monitor()], None)
+        await store.publish(current := report(evaluated_at=ago(50)))
+        await store.publish(report(as_of=None))
+        assert await store.report("claims") == current
         # Once the held report is stale, one from a monitor that started afresh is the better answer.
-        await board.publish(afresh := report(as_of=None, evaluated_at=ago(-20)))
-        assert await board.report("claims") == afresh
+        await store.publish(afresh := report(as_of=None, evaluated_at=ago(-20)))
+        assert await store.report("claims") == afresh
 
     asyncio.run(scenario())

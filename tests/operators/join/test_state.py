@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from cohortwatch import limits
-from cohortwatch.cases.census import replay, take_census
-from cohortwatch.cases.corrections import corrections
-from cohortwatch.cases.state import JoinState
-from cohortwatch.counts.ledger import GRID, UNIT
-from cohortwatch.counts.ledgers import Ledgers
+from cohortwatch.aggregates.ledger import GRID, UNIT
+from cohortwatch.aggregates.ledgers import Ledgers
 from cohortwatch.errors import BadInput
 from cohortwatch.instants import DAY, to_datetime
-from tests.operators.cases.worlds import (
+from cohortwatch.join.census import replay, take_census
+from cohortwatch.join.corrections import corrections
+from cohortwatch.join.state import JoinState
+from tests.operators.join.worlds import (
     START,
     as_facts,
     as_mapped,

@@ -4,9 +4,9 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from cohortwatch.cases.join import LabelHistories
-from cohortwatch.cases.order import distinct
 from cohortwatch.instants import UNDATED, to_datetime
+from cohortwatch.join.order import distinct
+from cohortwatch.join.rules import LabelHistories
 from cohortwatch.mapping.facts import WITHDRAWN, Labels
 from cohortwatch.monitor.spec import Monitor
 

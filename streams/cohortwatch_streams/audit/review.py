@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from cohortwatch import limits
-from cohortwatch.cases.census import replay, take_census
-from cohortwatch.cases.corrections import Correction, corrections
 from cohortwatch.errors import BadInput
 from cohortwatch.instants import DAY, UNDATED, format_duration, format_instant, to_datetime
+from cohortwatch.join.census import replay, take_census
+from cohortwatch.join.corrections import Correction, corrections
 from cohortwatch.mapping.facts import Labels
 from cohortwatch.mapping.mapped import Mapped
 from cohortwatch.monitor.inputs import Side
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.build import Reporter
 from cohortwatch.report.model import Report
-from cohortwatch_streams.files.backtest import Backtest, Timeline
-from cohortwatch_streams.files.by_rows import Blocks, RowBacktest, clocked
-from cohortwatch_streams.files.dating import dated, with_first_decisions
+from cohortwatch_streams.audit.backtest import Backtest, BacktestRecorder
+from cohortwatch_streams.audit.by_rows import Blocks, RowBacktest, clocked
+from cohortwatch_streams.audit.dating import dated, with_first_decisions
 from cohortwatch_streams.files.events import read_events
 from cohortwatch_streams.files.export import Export
 
@@ -66,16 +66,16 @@ class Review:
         if not blocks.ends:
             raise BadInput(f"{self.predictions.name}: holds no events")
         in_blocks = (dated(*found) for found in with_first_decisions(labels, blocks.predictions))
-        reporter, timeline = Reporter(monitor), Timeline(monitor.name)
+        reporter, recorder = Reporter(monitor), BacktestRecorder(monitor.name)
         ledgers = replay(monitor, blocks.predictions, in_blocks, [end - 1 for end in blocks.ends])
         for ledger, end in zip(ledgers, blocks.ends, strict=True):
-            timeline.add(to_datetime(end), *reporter.decisions(ledger, end, labels_complete=True))
+            recorder.add(to_datetime(end), *reporter.decisions(ledger, end, labels_complete=True))
         whole = Reporter(self.monitor).report(take_census(self.monitor, predictions, labels, None), None)
-        return blocks.in_rows(timeline.result, whole.blind_spots)
+        return blocks.in_rows(recorder.result, whole.blind_spots)
 
     def backtest(self, every: int | None) -> Backtest:
         """Looks at each multiple of `every` after the first event, and once more at the end."""
-        reporter, timeline = Reporter(self.monitor), Timeline(self.monitor.name)
+        reporter, recorder = Reporter(self.monitor), BacktestRecorder(self.monitor.name)
         # The steps are known only once `replay` has read the exports.
         steps, instants = tee(self._steps(every))
         ledgers = replay(self.monitor, *self._events(), steps)
@@ -84,11 +84,11 @@ class Review:
             if instant == self._end:
                 report = reporter.report(ledger, instant, labels_complete=self.as_of is not None)
                 comparisons, findings = report.comparisons, report.findings
-                timeline.result.blind_spots = report.blind_spots
+                recorder.result.blind_spots = report.blind_spots
             else:
                 comparisons, findings = reporter.decisions(ledger, instant)
-            timeline.add(to_datetime(instant), comparisons, findings)
-        return timeline.result
+            recorder.add(to_datetime(instant), comparisons, findings)
+        return recorder.result
 
     def _steps(self, every: int | None) -> Iterator[int]:
         end, bucket = self._end, self.monitor.bucket_us

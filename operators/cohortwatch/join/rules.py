@@ -6,10 +6,10 @@ joining its id again, so there is no second, incremental form of any rule.
 
 import numpy as np
 
-from cohortwatch.cases.order import Events, Flags, follows_same, in_a_run
-from cohortwatch.cases.past import Past
-from cohortwatch.counts.aggregates import Cases
-from cohortwatch.counts.ledger import DISPUTED, LATE_CASES, SILENT, Ints
+from cohortwatch.aggregates.declarations import Cases
+from cohortwatch.aggregates.ledger import DISPUTED, LATE_CASES, SILENT, Ints
+from cohortwatch.join.order import Events, Flags, follows_same, in_a_run
+from cohortwatch.join.past import Past
 from cohortwatch.mapping.facts import INELIGIBLE, WITHDRAWN, Labels, Predictions, Rows
 from cohortwatch.monitor.spec import Monitor
 

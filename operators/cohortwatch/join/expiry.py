@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cohortwatch.cases.join import LabelHistories, is_earliest_of_its_case
-from cohortwatch.cases.order import Events, Flags, among, follows_same, union
+from cohortwatch.join.order import Events, Flags, among, follows_same, union
+from cohortwatch.join.rules import LabelHistories, is_earliest_of_its_case
 from cohortwatch.mapping.facts import Labels
 
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from cohortwatch.counts.aggregates import AGGREGATES, counted
-from cohortwatch.counts.histogram import Histogram, sum_by_key, total
-from cohortwatch.counts.ledger import Ints
-from cohortwatch.counts.rollup import rolled_up
+from cohortwatch.aggregates.declarations import AGGREGATES, counted
+from cohortwatch.aggregates.histogram import Histogram, sum_by_key, total
+from cohortwatch.aggregates.ledger import Ints
+from cohortwatch.aggregates.rollup import rolled_up
 from cohortwatch.errors import BadInput
 from cohortwatch.instants import DAY
 from cohortwatch.monitor.spec import Monitor

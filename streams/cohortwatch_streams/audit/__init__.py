@@ -1,0 +1,1 @@
+"""A monitor run over exports: once, or step by step through their past."""

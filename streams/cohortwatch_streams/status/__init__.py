@@ -1,0 +1,1 @@
+"""What a worker knows of each monitor. Its stages write it, and the server reads it."""
