@@ -1,6 +1,7 @@
 """The requests that the Argo Rollouts and Flagger files describe, sent to a real server."""
 
 import pytest
+from msgspec.structs import replace
 
 from tests.deploy.rollouts import AnalysisRun, canary_step, post
 from tests.deploy.tools import load
@@ -21,7 +22,10 @@ def site(monkeypatch):
 
 def say(site, verdict, challenger="v2"):
     site.publish(
-        report("claims-triage", comparisons=[comparison("promote", "v0"), comparison(verdict, challenger)])
+        report(
+            "claims-triage",
+            comparisons=[comparison("promote", "v0"), replace(comparison(verdict), challenger=challenger)],
+        )
     )
 
 

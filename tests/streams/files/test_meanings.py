@@ -108,3 +108,15 @@ def test_a_model_far_worse_than_chance_is_a_blind_spot(agreement, said):
     truth, agrees = np.arange(2000) % 2, np.random.default_rng(5).random(2000) < agreement
     report = cohortwatch.audit({"y": truth, "p": truth == agrees}, label="y", prediction="p")
     assert any("far worse than chance" in spot for spot in report.blind_spots) == said
+
+
+def test_the_logged_decision_counts_and_the_report_says_when_the_threshold_disagrees():
+    scores = np.arange(100) / 100
+    columns, names = (
+        {"y": [1] * 100, "s": scores, "p": scores >= 0.56},
+        {"label": "y", "score": "s", "prediction": "p"},
+    )
+    stale, current = (cohortwatch.audit(columns, threshold=at, **names) for at in (0.16, 0.56))
+    assert stale.cohorts[0].false_negatives == current.cohorts[0].false_negatives == 56
+    assert any("In 40 of 100 predictions, the logged decision" in spot for spot in stale.blind_spots)
+    assert not any("logged decision" in spot for spot in current.blind_spots)
