@@ -5,7 +5,7 @@ from zlib import crc32
 
 import numpy as np
 
-from benchmarks.study import comparisons, findings, intervals, production
+from benchmarks.study import comparisons, findings, flights, intervals, production
 
 PARTS = {
     part.__name__: part
@@ -20,6 +20,7 @@ PARTS = {
         findings.before_maturity,
         findings.gaps,
         comparisons.promotions,
+        flights.flights,
     )
 } | production.PARTS
 

@@ -36,7 +36,8 @@ def blocked(rng, setting):
     truth = setting.truth(rng, 60, miss=1.9 * setting.miss)
     budgets = [{"metric": FNR, "max": 2.5 * setting.miss}, {"metric": "precision", "min": 0.3}]
     monitor = setting.monitor(DEFAULT, budgets=budgets, metrics=[FNR, "precision", "false_omission_rate"])
-    ledger = ledger_of({"v1": observed(truth, truth * [[0, 1], [0, 0]])})
+    leak = rng.choice([0.0, 0.003])
+    ledger = ledger_of({"v1": observed(truth, rng.binomial(truth, [[0, 1], [0, leak]]))})
     report = Reporter(monitor).report(ledger, setting.matured(59), labels_complete=True)
     approved, rates = truth[:59, :, 0].sum(axis=(0, 1)), report.cohorts[0].metrics
     return (
@@ -110,16 +111,19 @@ def precision_really_falls(rng, setting):
     return np.isfinite(taken := next(days, np.inf)), taken
 
 
-def fix_under_default(rng, setting):
-    """The finding resolves, and stays so; the days that takes"""
-    end = 140 + setting.maturity
-    miss = np.where(np.arange(end)[:, None] < 60, 2.5, 0.8) * setting.miss
-    feed = Chargebacks.in_time(rng, setting, setting.truth(rng, end, miss=miss))
-    monitor = setting.monitor(DEFAULT, budgets=[{"metric": FNR, "max": 1.2 * setting.miss}])
-    still = [
-        any(not f.cohort for f in found) for found in findings_on(monitor, feed, range(end - 79, end, 4))
-    ]
-    return still == sorted(still, reverse=True) and not still[-1], 1 + 4 * sum(still)
+def fix_under_default(blocking):
+    def case(rng, setting):
+        """The finding resolves, and stays so; the days that takes"""
+        end = 140 + setting.maturity
+        miss = np.where(np.arange(end)[:, None] < 60, 2.5, 0.8) * setting.miss
+        feed = Chargebacks.in_time(rng, setting, setting.truth(rng, end, miss=miss)).lose(rng, 0, blocking, 1)
+        name, scale = ("false_omission_rate", setting.positive / 0.85) if blocking else (FNR, 1.0)
+        monitor = setting.monitor(DEFAULT, budgets=[{"metric": name, "max": 1.2 * setting.miss * scale}])
+        looks = findings_on(monitor, feed, range(end - 79, end, 4))
+        still = [any(not finding.cohort for finding in found) for found in looks]
+        return still == sorted(still, reverse=True) and still[0] and not still[-1], 1 + 4 * sum(still)
+
+    return case
 
 
 def late_labels(rng, setting):
@@ -182,7 +186,7 @@ def before_maturity(rng, setting):
 
 
 CASES = {
-    "`default`; flagged cases are blocked, and get no label": blocked,
+    "`default`; flagged cases are blocked, and none or 0.3% get through": blocked,
     "Review of 15% of flagged cases and 0.9% of the rest; `at_random`": stratified_review,
     "Only flagged cases get labels": only_flags_reviewed,
     "`default`; a lasting breach; the labels of unflagged cases stop": misses_go_unreported(1.0),
@@ -192,7 +196,8 @@ CASES = {
     "The same for 12%, with quiet weekends": labels_are_lost(0.12, seasons=True),
     "The same for 60%, in one region": labels_are_lost(0.6, STRUCK),
     "`default`; a sound feed, and false alarms really double": precision_really_falls,
-    "`default`; a sound feed, and a breach is really fixed": fix_under_default,
+    "`default`; a sound feed, and a breach is really fixed": fix_under_default(False),
+    "The same for a model that blocks": fix_under_default(True),
     "`default`; 23% of labels come after maturity": late_labels,
     "`default`; 43% of the misses' labels come after maturity": slow_misses,
     "`default`; a dead feed, and one orphan label dated 23 hours ahead": stray_label,

@@ -153,5 +153,5 @@ CASES = {
     "A canary with half the errors, on half the traffic": better_canary(0.5),
     "The same on a fifth": better_canary(0.2),
     "A better shadow, with one region exactly on the tolerance": on_the_tolerance("paired"),
-    "The same as a canary, on half the traffic": on_the_tolerance("split"),
+    "A better canary, with one region exactly on the tolerance": on_the_tolerance("split"),
 }

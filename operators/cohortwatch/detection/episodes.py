@@ -77,8 +77,10 @@ def replay(
         onset, opened = min(found, key=lambda window: window[1])
         if timeline.starts[onset] > quiet_since + WEEK:
             troubled_since = int(timeline.starts[onset])
+        # Where only a bound can be known, as when flagged cases are blocked, that bound must recover.
+        judged = _only(labelled if labelled.subjects(onset, opened).size else worst, ~easy)
         recovery, masked = recovery_of(
-            _only(labelled, ~easy), row.unknown.scaled(~easy), timeline, onset, opened, troubled_since
+            judged, row.unknown.scaled(~easy), timeline, onset, opened, troubled_since
         )
         last = recovery[1] if recovery else timeline.periods
         if confirmed and confirmed[1] <= last:

@@ -16,23 +16,22 @@ from cohortwatch.confidence.wealth import Floats, ratio
 from cohortwatch.instants import DAY, WEEK
 from cohortwatch.monitor.cohorts import EVERYONE
 
-LARGE_RING = (
-    15.0  # the dispersion of rings with a mean size of 8, which is allowed for where nothing is known
-)
+LARGE_RING = 15.0  # the dispersion of rings of mean size 8, which is allowed for where nothing is known
 KNOWN_AFTER = 7  # periods
+
+# These were set by simulation.
 _OUTLIER = 12.0  # times the usual squared difference, which is the most that one counts for
 _DISASTER = 50.0  # times the usual squared distance from the mean
-_MAY_LAST = 3.0  # days
-_WEEKS_SHOW = (
-    1.3  # a ring that straddles two weeks is seen as two, so weeks show this much less than there is
-)
-_LONG_TAILS = 1.4  # set by simulation
-_EVIDENT = 2.5  # standard errors
-_EVIDENT_IN_ONE = 3.2  # of many slots
-_VARIANCE_OF_A_SQUARE = 3.0  # that of a normal difference is 2, and neighbouring differences share a period
-_VARIANCE_OF_A_REBOUND = 9.0
-_LATELY = 14  # blocks
-_ENOUGH = 60  # cases
+_LONG_TAILS = 1.4
+_EVIDENT, _EVIDENT_IN_ONE = 2.5, 3.2  # standard errors, for all slots together and for one of many
+_LATELY, _ENOUGH = 14, 60  # blocks, and the cases of either outcome that they must hold
+# Until weeks can be compared, rings that are evident may be parts of ones that last three days.
+_DAYS_KNOWN, _MAY_LAST = (1, 2, 21, 70), (1.0, 3.0, 3.0, 1.0)
+_LONGER_RINGS = 2.0  # times the dispersion of days, that weeks must have to show such rings
+_STRADDLING = 1.5  # a ring in two weeks is seen as two, so weeks show this much less than there is
+
+# What one term adds to the variance of their sum, for independent normal periods. Neighbours share periods.
+_VARIANCE_OF_A_SQUARE, _VARIANCE_OF_A_REBOUND = 3.0, 9.0
 
 
 class Dispersion(NamedTuple):
@@ -84,10 +83,9 @@ def _over_all_lengths(sums: Floats, starts: Ints) -> Dispersion:
     likely, evident = _between_blocks(sums, days, also_a_week_apart=starts[days] // DAY)
     if len(days) < len(starts):
         likely, evident = np.maximum((likely, evident), _between_blocks(sums, np.arange(len(starts))))
-    # Until whole weeks can be compared, rings that are evident may be parts of longer ones.
     weeks = run_starts((starts - starts[0]) // WEEK)
     days_known = np.searchsorted(days, np.arange(len(starts) + 1))
-    lasting = 1 + (evident - 1) * np.interp(days_known, (1, 2, 21, 70), (1.0, _MAY_LAST, _MAY_LAST, 1.0))
+    lasting = 1 + (evident - 1) * np.interp(days_known, _DAYS_KNOWN, _MAY_LAST)
     if len(weeks) > 3:
         # Weeks are few, so their figure is too noisy to use unless it is evident, or rings are.
         whole_weeks = np.add.reduceat(sums[..., : weeks[-1]], weeks[:-1], axis=-1)
@@ -95,8 +93,8 @@ def _over_all_lengths(sums: Floats, starts: Ints) -> Dispersion:
         likely_more, evidently_more = (
             each[:, weeks_known] for each in _between_weeks(whole_weeks, likely[:, weeks[1:]])
         )
-        longer = (evidently_more > 1) | ((evident > 1) & (likely_more > 2))
-        lasting = np.maximum(lasting, longer * likely * likely_more * _WEEKS_SHOW)
+        longer = (evidently_more > 1) | ((evident > 1) & (likely_more > _LONGER_RINGS))
+        lasting = np.maximum(lasting, longer * likely * likely_more * _STRADDLING)
     return Dispersion(np.maximum(likely, lasting), np.maximum(evident, lasting))
 
 

@@ -128,7 +128,9 @@ def _version(name: str, history: History, partners: Sequence[tuple[str, Ints, Pa
     cases: Floats | None = None
     for partner, running, pairs in partners:
         cases = cases_by_period(history.cases, edges) if cases is None else cases
-        shadows = served & (2 * cases_by_period(pairs, edges) > cases) & np.isin(history.buckets, running)
+        shadows = served & (2 * cases_by_period(pairs, edges) > cases)
+        # A shadow may lag past its partner's end, but a successor that scores old ids never ran beside it.
+        shadows &= np.logical_or.accumulate(shadows & np.isin(history.buckets, running))
         if shadows.any():
             shadowing.append(Shadowing(partner, _spans(edges, shadows), pairs))
             served &= ~shadows

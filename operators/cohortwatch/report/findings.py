@@ -149,7 +149,7 @@ def _counts(metric: Metric, tallies: Readings[Tally]) -> tuple[int | float, int,
     """The numerator, denominator and estimate."""
     (total, count), (fair_total, fair_count) = ((float(t.total[0]), float(t.count[0])) for t in tallies[:2])
     numerator = metric.low * count + metric.span * total
-    estimate = metric.low + metric.span * fair_total / fair_count if fair_count else None
+    estimate = metric.low + metric.span * fair_total / fair_count if fair_count >= 1 else None
     return round(numerator) if metric.counts else numerator, round(count), estimate
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from cohortwatch.history.silence import Lapse
+from cohortwatch.history.lapses import Lapse
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.metrics import FALSE_OMISSION_RATE, LABEL_COVERAGE
@@ -11,6 +11,7 @@ from cohortwatch.report.model import CohortReport
 from cohortwatch.report.words import amount, cohort_name, during, plural, window_of
 
 _MOST_LAPSES = 6  # the latest
+_STRAYS = 0.05  # labels for each missing one, in a class that gets next to none
 _MANY_LATE = 0.05
 
 
@@ -55,7 +56,7 @@ def lapse_sentence(snapshot: Snapshot, lapse: Lapse) -> str:
     what = (
         f"Labels of {cases} stopped{feed}{when}."
         if lapse.kind == "stopped"
-        else f"No label came for {cases}{when}."
+        else f"{'Next to no' if lapse.share else 'No'} label came for {cases}{when}."
     )
     if lapse.slot != EVERYONE:
         return f"{what} Their silence confirms nothing."
@@ -88,9 +89,9 @@ def _instead(monitor: Monitor, everyone: CohortReport) -> str:
         everyone.false_positives or 0,
         everyone.true_negatives or 0,
     )
-    if monitor.task != "binary" or (tn + fn and tp + fp):
+    if monitor.task != "binary" or min(tn + fn, tp + fp) > _STRAYS * everyone.missing:
         return ""
-    if tp + fp:
+    if tp + fp > tn + fn:
         return " `precision` and `flag_rate` can be watched instead."
     share = f"{amount(FALSE_OMISSION_RATE, fn / (fn + tn))}, {fn:,} of {plural(fn + tn, 'case')}"
     return (

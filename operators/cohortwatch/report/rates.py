@@ -49,7 +49,8 @@ def rate_columns(
 ) -> RateColumns:
     """On the metric's own scale. What is undefined is None."""
     observed, fair, _ = tallies
-    counted, estimated = observed.count > 0, fair.count > 0
+    # Reweighted cases that amount to less than one say nothing.
+    counted, estimated = observed.count > 0, fair.count >= 1
 
     def column(values: Floats, defined: list[bool]) -> Column:
         scaled = (metric.low + metric.span * values).tolist()

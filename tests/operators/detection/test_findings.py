@@ -211,3 +211,13 @@ def test_a_year_of_starts_gets_at_most_half_the_weight(rng, bucket):
     buckets = frame.rolled(np.append(ARCHIVE, rng.integers(START, end, 20_000) // bucket * bucket))
     weight = np.exp(timeline_of(buckets, frame, end, 0).log_weights).sum()
     assert 0.1 < weight <= (1 - FIRST_START) / 2
+
+
+def test_a_bound_that_is_proved_for_a_blocking_model_has_no_estimate_and_can_recover(rng):
+    monitor = claims_monitor({"default": 0}, budgets=[{"metric": FNR, "max": 0.2}])
+    truth = struck(rng, 110, (40, 70), rate=0.9)
+    counts = observed(truth, truth * [[0, 1], [0, 0]])
+    [finding] = findings(monitor, counts[:70])
+    assert (finding.cohort, finding.certainty, finding.estimate) == (REGION, "confirmed", None)
+    assert 0.2 < finding.lower < 0.9 and " was at least " in finding.summary
+    assert not findings(monitor, counts)
