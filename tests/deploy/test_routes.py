@@ -3,6 +3,7 @@ from tests.services.install import program
 
 CONFIG = DEPLOY / "alertmanager/alertmanager.yml"
 RECEIVERS = {
+    "PredictionsStopped": "claims-review-pager",
     "ReportsNotShared": "tickets",
     "FindingConfirmed": "claims-review-pager",
     "FindingSuspected": "tickets",
