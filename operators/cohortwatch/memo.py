@@ -99,7 +99,7 @@ class _Same:
 _tables: WeakKeyDictionary[object, bytes] = WeakKeyDictionary()
 
 
-def _fingerprint_of_table(table: CaseCounts | PairCounts | ValueCounts) -> bytes:
+def fingerprint_of_table(table: CaseCounts | PairCounts | ValueCounts) -> bytes:
     """Tables are large and never change, so each is read once."""
     if table not in _tables:
         _tables[table] = fingerprint(*vars(table).values())
@@ -114,6 +114,6 @@ def _key(argument: Any) -> Hashable:
     if isinstance(argument, Struct):
         return _Same(argument)
     if isinstance(argument, CaseCounts | PairCounts | ValueCounts):
-        return _fingerprint_of_table(argument)
+        return fingerprint_of_table(argument)
     key: Hashable = getattr(argument, "fingerprint", argument)
     return key

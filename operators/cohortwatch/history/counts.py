@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from cohortwatch.confidence.wealth import Floats
 from cohortwatch.history.frame import FOREVER, Frame
 from cohortwatch.history.outcomes import AWAITED, UNLABELLED, Labelling, worth_of
 from cohortwatch.history.tally import Tally
-from cohortwatch.memo import fingerprint, remembered
+from cohortwatch.memo import fingerprint_of_table, remembered
 from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.metrics import Metric
 
@@ -23,6 +24,10 @@ _NONE = np.empty(0, np.int64)
 NO_CASES = CaseCounts(*[_NONE] * 5)
 NO_PAIRS = PairCounts(*[_NONE] * 6)
 NO_VALUES = ValueCounts(*[_NONE] * 5)
+
+
+_MOST_PARTS = 8
+_parts: WeakKeyDictionary[object, dict[tuple[int, int], Any]] = WeakKeyDictionary()
 
 
 def rows_between(bucket: Ints, start: int, end: int) -> slice:
@@ -40,7 +45,17 @@ def taken(table: AnyCounts, rows: slice | NDArray[Any]) -> AnyCounts:
 
 
 def between(table: AnyCounts, start: int, end: int) -> AnyCounts:
-    return taken(table, rows_between(table.bucket, start, end))
+    """The same object for the same rows, so that it is fingerprinted once."""
+    rows = rows_between(table.bucket, start, end)
+    if rows == slice(0, len(table.bucket)):
+        return table
+    parts = _parts.setdefault(table, {})
+    if (rows.start, rows.stop) not in parts:
+        if len(parts) >= _MOST_PARTS:
+            parts.clear()
+        parts[rows.start, rows.stop] = taken(table, rows)
+    part: AnyCounts = parts[rows.start, rows.stop]
+    return part
 
 
 def stacked(tables: Sequence[AnyCounts]) -> AnyCounts:
@@ -77,8 +92,10 @@ class History:
 
     @cached_property
     def fingerprint(self) -> tuple[bytes, int, Frame]:
-        tables = (self.cases, *self.values.values())
-        return fingerprint(*(column for t in tables for column in vars(t).values())), self.slots, self.frame
+        tables = b"".join(
+            [fingerprint_of_table(self.cases), *map(fingerprint_of_table, self.values.values())]
+        )
+        return tables, self.slots, self.frame
 
     @cached_property
     def buckets(self) -> Ints:
@@ -111,9 +128,10 @@ class History:
     def between(self, start: int, end: int) -> "History":
         if rows_between(self.cases.bucket, start, end) == slice(0, len(self.cases.bucket)):
             return self
-        return self.where(lambda bucket: rows_between(bucket, start, end))
+        values = {name: between(table, start, end) for name, table in self.values.items()}
+        return self.with_tables(between(self.cases, start, end), values)
 
-    def where(self, rows_of: Callable[[Ints], slice | NDArray[np.bool_]]) -> "History":
+    def where(self, rows_of: Callable[[Ints], NDArray[np.bool_]]) -> "History":
         """Only the rows that are picked by their bucket."""
         values = {name: taken(table, rows_of(table.bucket)) for name, table in self.values.items()}
         return self.with_tables(taken(self.cases, rows_of(self.cases.bucket)), values)

@@ -110,21 +110,22 @@ def _between_blocks(sums: Floats, firsts: Ints, also_a_week_apart: Ints | None =
     periods = sums.shape[-1]
     blocks = sums if len(firsts) == periods else np.add.reduceat(sums, firsts, axis=-1)
     numbers = np.arange(len(firsts))
-    found = _between(blocks, numbers - 1)
+    levels = _levels(blocks)
+    found = _between(blocks, levels, numbers - 1)
     if also_a_week_apart is not None and len(firsts) >= 14:
         # A weekly pattern is no dispersion, and differences a week apart are free of it.
         earlier = np.searchsorted(also_a_week_apart, also_a_week_apart - 7)
         earlier[also_a_week_apart[earlier] != also_a_week_apart - 7] = -1
         enough = running(earlier >= 0) >= KNOWN_AFTER
-        found = Dispersion(*np.where(enough, np.minimum(found, _between(blocks, earlier)), found))
+        found = Dispersion(*np.where(enough, np.minimum(found, _between(blocks, levels, earlier)), found))
     # The last block is known when the next begins, or else when the periods end.
     known = np.searchsorted(np.append(firsts[1:], periods), np.arange(periods + 1), "right")
-    return Dispersion(found.likely[:, known], found.evident[:, known])
+    return Dispersion(found.likely.take(known, 1), found.evident.take(known, 1))
 
 
-def _between(blocks: Floats, earlier: Ints) -> Dispersion:
+def _between(blocks: Floats, levels: tuple[Floats, Floats], earlier: Ints) -> Dispersion:
     """From the difference of each block and the `earlier` one, where that is not -1."""
-    difference, weight = _differences(blocks, earlier)
+    difference, weight = _differences(blocks, levels, earlier)
     return _from_terms(difference**2, weight, blocks, _VARIANCE_OF_A_SQUARE)
 
 
@@ -133,23 +134,27 @@ def _between_weeks(weeks: Floats, shorter: Floats) -> Dispersion:
 
     Among so few, one incident would pass for dispersion. But only a ring goes up and straight down again.
     """
-    difference, weight = _differences(weeks, np.arange(weeks.shape[-1]) - 1)
+    difference, weight = _differences(weeks, _levels(weeks), np.arange(weeks.shape[-1]) - 1)
     before, weight_before = (np.pad(each[:, :-1], ((0, 0), (1, 0))) for each in (difference, weight))
     rebound = -2 * difference * before / shorter
     return _from_terms(rebound, np.sqrt(weight * weight_before), weeks, _VARIANCE_OF_A_REBOUND)
 
 
-def _differences(blocks: Floats, earlier: Ints) -> tuple[Floats, Floats]:
-    """Scaled, and what their squares are expected to be: about 1, unless they rest on very few cases."""
-    total, count, _ = blocks
-    # The level may have shifted. But the latest blocks tell it only if they hold enough of both outcomes.
+def _levels(blocks: Floats) -> tuple[Floats, Floats]:
+    """The mean and variance at each block: of the latest ones if they hold enough, since levels shift."""
     so_far = blocks.cumsum(axis=-1)
-    lately = so_far - np.pad(so_far, ((0, 0), (0, 0), (_LATELY, 0)))[..., :-_LATELY]
+    lately = so_far[..., _LATELY:] - so_far[..., :-_LATELY]
     enough = np.minimum(lately[0], lately[1] - lately[0]) >= _ENOUGH
-    mean, variance = _moments(np.where(enough, lately, so_far))
-    paired = earlier >= 0
-    difference = paired * (total - total[:, earlier] - mean * (count - count[:, earlier]))
-    expected = paired * variance * (count + count[:, earlier])
+    np.copyto(so_far[..., _LATELY:], lately, where=enough)
+    return _moments(so_far)
+
+
+def _differences(blocks: Floats, levels: tuple[Floats, Floats], earlier: Ints) -> tuple[Floats, Floats]:
+    """Scaled, and what their squares are expected to be: about 1, unless they rest on very few cases."""
+    (total, count, _), (mean, variance) = blocks, levels
+    paired, count_before = earlier >= 0, count.take(earlier, 1)
+    difference = paired * (total - total.take(earlier, 1) - mean * (count - count_before))
+    expected = paired * variance * (count + count_before)
     return difference / np.sqrt(expected + 1), expected / (expected + 1)
 
 
