@@ -1,6 +1,6 @@
 """This tree's worker beside that of an earlier commit, in turns, on the topics of `make bench`.
 
-Each figure is the median of the turns. Memory is the resident set once the worker has caught up.
+Each figure is the median of its turns. Memory is the resident set once the worker has caught up.
 """
 
 import argparse
@@ -28,7 +28,7 @@ def main():
     parser = argparse.ArgumentParser("python -m benchmarks.release", description=__doc__)
     parser.add_argument("commit")
     parser.add_argument("--cases", type=int, default=2_000_000)
-    parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--turns", type=int, default=2)
     arguments = parser.parse_args()
     with Kafka(java=["-Xmx1g"]) as kafka, tempfile.TemporaryDirectory() as folder:
         cases, workers = (

@@ -85,6 +85,25 @@ def test_a_longer_retention_and_a_resend_count_no_case_twice(kafka):
         assert worker.report(name)["intake"]["expired"] == 8_000
 
 
+def test_a_producer_that_catches_up_after_retention_is_counted_and_turns_the_gate(kafka):
+    name, monitor = new_monitor(kafka, maturity="1s", bucket="1s")
+    monitor += "retention: 3s\ncomparisons: [{incumbent: v1, challenger: v2, metric: accuracy}]"
+    with Worker(kafka.address, monitor) as worker:
+        worker.wait_for_report(name)
+        backlog = []
+        # v2 is the better of the two, except in the ten seconds for which predictions are held up.
+        for turn in range(24):
+            out, ids = turn >= 3, [f"{turn}-{number}" for number in range(100)]
+            right, labels = events(ids, time.time(), "v1" if out else "v2")
+            wrong = [event | {"v": "v2" if out else "v1", "score": 0.1} for event in right]
+            backlog += right + wrong if out else []
+            send(kafka, name, [] if out else right + wrong, labels)
+            time.sleep(0.5)
+        send(kafka, name, backlog[::-1])
+        assert totals(worker, name, since=time.time() + 2) == {"v1": (2_400, 2_100), "v2": (2_400, 300)}
+        assert json.loads(worker.get(f"/api/v1/monitors/{name}/gate")[1])["verdict"] == "reject"
+
+
 def test_late_history_counts_and_outlasts_a_typo_a_change_of_cohorts_and_a_new_topic(kafka, tmp_path):
     name, monitor = new_monitor(kafka)
     now, whole = time.time(), {"v43407": (10_000, 10_000), "v93597": (10_000, 10_000)}
@@ -120,6 +139,8 @@ def test_late_history_counts_and_outlasts_a_typo_a_change_of_cohorts_and_a_new_t
             assert second.stop() == 0
         assert totals(worker, name) == whole | {"v43407": (10_002, 10_000)}
         assert totals(worker, name, {"region": "south"})["v43407"] == (2, 0)
+        since = {row["cohort"].get("region"): row["since"] for row in worker.report(name)["cohorts"]}
+        assert (seconds(since["south"]), since["north"], since[None]) == ((now // DAY - 34) * DAY, None, None)
 
 
 @pytest.mark.parametrize("running", [False, True])
