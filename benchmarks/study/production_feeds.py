@@ -45,6 +45,7 @@ def blocked(rng, setting):
         and all(row.metrics[name].estimate is None for row in report.cohorts for name in (FNR, "precision"))
         and rates["false_omission_rate"].estimate == approved[1] / approved.sum()
         and any("false_omission_rate" in spot for spot in report.blind_spots)
+        and not any("flagged none" in spot for spot in report.blind_spots)
     )
 
 

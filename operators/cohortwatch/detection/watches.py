@@ -69,11 +69,15 @@ def _budgets(monitor: Monitor, share: float) -> Iterator[Watch]:
 def _gaps(monitor: Monitor, share: float) -> Iterator[Watch]:
     named = catalogue(monitor)
     for gap in monitor.gaps:
-        alpha, owner = share / len(named[gap.metric]), gap.owner or monitor.owner
-        slots = tuple(monitor.cohort_slots.slots[gap.across,])
+        owner, slots = gap.owner or monitor.owner, tuple(monitor.cohort_slots.slots[gap.across,])
         for metric in named[gap.metric]:
-            question, rising = Question("peer", Allowance(gap.max / metric.span)), metric.better != "higher"
-            yield Watch("gap", metric, rising, gap.max, question, alpha, owner, slots, gap.across)
+            # Where neither way is better, the odd cohort may be the low one. Of two, neither is the odd one.
+            either_way = metric.better is None and len(monitor.cohorts[gap.across].declared) > 2
+            directions = [True, False] if either_way else [metric.better != "higher"]
+            question = Question("peer", Allowance(gap.max / metric.span))
+            alpha = share / len(named[gap.metric]) / len(directions)
+            for rising in directions:
+                yield Watch("gap", metric, rising, gap.max, question, alpha, owner, slots, gap.across)
 
 
 def _changes(monitor: Monitor, share: float) -> Iterator[Watch]:

@@ -94,7 +94,7 @@ def about_changes(snapshot: Snapshot, watches: Sequence[Watch], track: Track) ->
             )
 
 
-def about_version(monitor: Monitor, cohorts: Sequence[CohortReport]) -> Iterator[str]:
+def about_version(monitor: Monitor, cohorts: Sequence[CohortReport], has_flagged: bool) -> Iterator[str]:
     everyone = cohorts[0]
     version, due = everyone.version, everyone.mature + everyone.missing
     if everyone.missing:
@@ -120,7 +120,7 @@ def about_version(monitor: Monitor, cohorts: Sequence[CohortReport]) -> Iterator
             f"{version}: {everyone.defaulted:,} of {plural(everyone.mature, 'mature case')} had no label "
             f"and count as {monitor.labels.default}, the default."
         )
-    if everyone.true_positives == everyone.false_positives == 0 and everyone.mature >= 30:
+    if monitor.task == "binary" and not has_flagged and everyone.mature >= 30:
         yield (
             f"{version} flagged none of its {plural(everyone.mature, 'mature case')}. "
             "Check the threshold and which class is positive."

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 from cohortwatch.aggregates.ledger import Ledger
 from cohortwatch.comparison.matches import matches_of
 from cohortwatch.confidence.wealth import Floats
-from cohortwatch.detection.incidents import incidents_of
+from cohortwatch.detection.incidents import Incident, incidents_of
+from cohortwatch.detection.odd_ones import bystanders
 from cohortwatch.detection.pauses import decision_due
-from cohortwatch.detection.tracks import tracks_of
-from cohortwatch.detection.watches import watches_of
+from cohortwatch.detection.tracks import Track, tracks_of
+from cohortwatch.detection.watches import Watch, watches_of
 from cohortwatch.history.lineage import Version
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.instants import format_duration, to_datetime
@@ -106,12 +107,19 @@ class Reporter:
         ]
         findings = [f for each in compared for f in each.findings if snapshot.is_live(f.version)]
         if snapshot.as_of is not None or not self._monitor.timed:
-            tracks = tracks_of(snapshot)
-            for watch in self._watches:
-                found = [(track, incidents_of(snapshot, watch, track)) for track in tracks]
-                findings += open_findings(snapshot, watch, found, doubts)
+            findings += self._findings(snapshot, doubts)
         distinct = {finding.id: finding for finding in findings}  # a rule may be listed twice
         return compared, sorted(distinct.values(), key=lambda f: f.certainty != "confirmed")
+
+    def _findings(self, snapshot: Snapshot, doubts: Sequence[str]) -> Iterator[Finding]:
+        by_watch: dict[Watch, list[tuple[Track, list[Incident]]]] = {watch: [] for watch in self._watches}
+        for track in tracks_of(snapshot):
+            found = {watch: incidents_of(snapshot, watch, track) for watch in by_watch}
+            left_out = bystanders([incident for incidents in found.values() for incident in incidents])
+            for watch, incidents in found.items():
+                by_watch[watch].append((track, [each for each in incidents if each not in left_out]))
+        for watch, by_track in by_watch.items():
+            yield from open_findings(snapshot, watch, by_track, doubts)
 
     def _blind_spots(
         self, snapshot: Snapshot, cohorts: dict[str, list[CohortReport]], compared: Sequence[Compared]
@@ -125,7 +133,8 @@ class Reporter:
         for name, rows in cohorts.items():
             if snapshot.is_live(name):
                 yield from label_feed.about_uneven_labels(monitor, rows[EVERYONE])
-                yield from blind_spots.about_version(monitor, rows)
+                has_flagged = bool(snapshot.versions[name].history.mature.cases.predicted.any())
+                yield from blind_spots.about_version(monitor, rows, has_flagged)
                 yield from plausibility.about_model(monitor, rows)
         for track in tracks_of(snapshot) if snapshot.as_of is not None else ():
             yield from blind_spots.about_changes(snapshot, self._watches, track)

@@ -23,7 +23,7 @@ from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.label_feed import lapses_during
 from cohortwatch.report.model import Cohort, Finding, Rate, Reference, VersionCounts
 from cohortwatch.report.rates import point_histograms, rate_columns
-from cohortwatch.report.words import amount, cohort_name, during, listing, margin, place, plural, window_of
+from cohortwatch.report.words import amount, cohort_name, during, margin, place, plural, window_of
 
 # In the id of a finding about whichever version is served. A monitor that maps no version has this one.
 _SERVED = "default"
@@ -142,7 +142,7 @@ def _is_early(incident: Incident) -> bool:
 def _run_of(versions: Sequence[str]) -> str:
     if len(versions) > 3:
         return f"{len(versions)} versions, {versions[0]} to {versions[-1]},"
-    return listing(versions).replace("; ", " and ")
+    return " and ".join(filter(None, (", ".join(versions[:-1]), versions[-1])))
 
 
 def _counts(metric: Metric, tallies: Readings[Tally]) -> tuple[int | float, int, float | None]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
+from cohortwatch.monitor.metrics import SHARE_OF_CASES
 from cohortwatch.report.model import Finding, Report
 from cohortwatch_streams.render import wording
 
@@ -36,6 +37,8 @@ def finding_title(report: Report, finding: Finding) -> str:
     version = f" of {finding.version}" if len(report.versions) > 1 else ""
     cohort = " and ".join(f"{dimension} {value}" for dimension, value in finding.cohort.items())
     where = f"for {cohort}" if cohort else "overall"
+    if finding.metric == SHARE_OF_CASES.name:
+        return f"Predictions have all but stopped {where}"
     return f"{wording.capitalised(metric)}{version} {_TROUBLE[finding.kind]} {where}"
 
 

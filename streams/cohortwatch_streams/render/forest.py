@@ -25,6 +25,7 @@ class Row:
     values: Rate | Gain
     concern: tuple[int, float]  # rows that sort first stay open
     few: bool = False
+    caveat: str = ""
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ def metric_forest(report: Report, metric: MetricInfo) -> Forest:
                 version=entry.version if len(colours) > 1 else "",
                 colour=certainty or colours[entry.version],
                 counts=scale.counts(rate.numerator, rate.denominator),
-                tag=certainty or ("too few" if few else ""),
+                tag=certainty,
+                caveat=wording.caveat(entry, metric),
                 values=rate,
                 concern=(rank, _at_best(rate, lower_is_better=metric.better == "lower")),
                 few=few,

@@ -19,7 +19,7 @@ def render_table(report: Report) -> str:
         _opening(report),
         _list("Findings", [f"{f.certainty}, for {f.owner}: {f.summary}" for f in by_urgency(report)]),
         _list("Blind spots", report.blind_spots),
-        *(_comparison(report, comparison) for comparison in report.comparisons),
+        *(_comparison(report, comparison) for comparison in wording.current_comparisons(report)),
         *(_metric(report, metric) for metric in report.metrics),
         _table("Cases", sections.cases(report)),
         _table("Versions", sections.versions(report)),
@@ -47,7 +47,7 @@ def _metric(report: Report, metric: MetricInfo) -> Iterator[str]:
             scale.value(rate.estimate),
             scale.interval(rate.lower, rate.upper),
             scale.interval(rate.worst_lower, rate.worst_upper),
-            "too few" if wording.too_few(rate) else "",
+            wording.caveat(row, metric),
         ]
         for row in report.cohorts
         if (rate := row.metrics.get(metric.name))

@@ -1,5 +1,6 @@
 """Trend charts: a metric period by period, with each period's interval as a band."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -28,10 +29,12 @@ class Trends:
         return {cohort: chart for cohort in cohorts if (chart := self.chart(metric, cohort))}
 
     def chart(
-        self, metric: str, cohort: str, version: str | None = None, window: Window | None = None
+        self, metric: str, cohort: str, versions: Sequence[str] = (), window: Window | None = None
     ) -> dict[str, Any] | None:
-        """For every version or for one, with `window` shaded. None if there is nothing to draw."""
-        candidates = [s for s in self._series.get((metric, cohort), []) if version in (None, s.version)]
+        """For every version or for some, with `window` shaded. None if there is nothing to draw."""
+        candidates = [
+            s for s in self._series.get((metric, cohort), []) if s.version in versions or not versions
+        ]
         if not candidates:
             return None
         # A report lists the finest period first. Weeks are for when that one does not reach back as far.

@@ -4,7 +4,17 @@ import math
 from datetime import UTC, datetime, timedelta
 
 from cohortwatch.report import words
-from cohortwatch.report.model import Cohort, Gain, MetricInfo, Rate, Report, Window
+from cohortwatch.report.model import (
+    Cohort,
+    CohortReport,
+    Comparison,
+    Gain,
+    MetricInfo,
+    Rate,
+    Report,
+    Window,
+    newest_of_each_rule,
+)
 from cohortwatch.report.words import plural as plural
 
 # Under this denominator a rate is marked as resting on too few cases. Its interval is valid all the same.
@@ -54,9 +64,33 @@ def capitalised(text: str) -> str:
 
 
 def budget(metric: MetricInfo) -> str:
-    limits = {"at least": metric.budget_min, "at most": metric.budget_max}
+    def limits(least: float | None, most: float | None) -> str:
+        named = {"at least": least, "at most": most}
+        return " and ".join(
+            f"{word} {scale.value(limit)}" for word, limit in named.items() if limit is not None
+        )
+
     scale = Scale(metric)
-    return " and ".join(f"{word} {scale.value(limit)}" for word, limit in limits.items() if limit is not None)
+    own = [f"{limits(each.min, each.max)} {words.place(each.cohort)}" for each in metric.cohort_budgets]
+    return words.listing([*filter(None, [limits(metric.budget_min, metric.budget_max)]), *own])
+
+
+def caveat(row: CohortReport, metric: MetricInfo) -> str:
+    """What a reader must know to read a rate's counts."""
+    rate, since = row.metrics[metric.name], max(filter(None, (row.since, metric.since)), default=None)
+    notes = [f"since {moment(since)}"] if since else []
+    if rate.denominator and rate.estimate is None:
+        return ", ".join([*notes, "labels lacking"])
+    return ", ".join([*notes, *["reweighted"] * rate.adjusted, *["too few"] * too_few(rate)])
+
+
+def current_comparisons(report: Report) -> list[Comparison]:
+    """With a release each week, most are about challengers that are long gone."""
+    live = {version.name for version in report.versions if version.live}
+    newest = newest_of_each_rule(report.comparisons)
+    return [
+        each for each in report.comparisons if each in newest or (each.challenger in live and each.cohorts)
+    ]
 
 
 def cohort_name(cohort: Cohort) -> str:
@@ -110,6 +144,7 @@ def age(span: timedelta) -> str:
 def guarantee(report: Report) -> str:
     return (
         f"With {100 * (1 - report.alpha):g}% confidence, a version's intervals over the frame all hold "
-        "together, however often you look, if cases are independent and labels are right. The worst case "
-        "holds whatever the missing labels are, unless the monitor declares them missing at random."
+        "together, however often you look, if cases are independent and labels are right. They widen where "
+        "the counts show that cases fail together. The worst case holds whatever the missing labels are, "
+        "unless the monitor declares them missing at random."
     )

@@ -221,3 +221,12 @@ def test_a_bound_that_is_proved_for_a_blocking_model_has_no_estimate_and_can_rec
     assert (finding.cohort, finding.certainty, finding.estimate) == (REGION, "confirmed", None)
     assert 0.2 < finding.lower < 0.9 and " was at least " in finding.summary
     assert not findings(monitor, counts)
+
+
+@pytest.mark.parametrize(("region", "level"), [(STRUCK, 0.2), (STRUCK, 2.0), (0, 0.2)])
+def test_a_gap_in_flag_rate_names_the_odd_cohort(rng, region, level):
+    factor = np.where(np.arange(8) == region, level, 1.0)
+    truth = outcomes(rng, traffic(rng, 30), positive=0.1 * factor, false_alarm=0.05 * factor)
+    monitor = claims_monitor(gaps=[{"metric": "flag_rate", "across": "region", "max": 0.03}])
+    [finding] = findings(monitor, observed(truth))
+    assert finding.cohort == {"region": f"r{region}"} and (" below " in finding.summary) == (level < 1)
