@@ -102,6 +102,56 @@ def labels_are_lost(share, region=slice(None), seasons=False):
     return case
 
 
+def whole_days_are_lost(rng, setting):
+    """No finding on precision"""
+    truth = setting.truth(rng, 91)
+    kept = ((np.arange(91) < 30) | (rng.random(91) > 0.3))[:, None, None, None]
+    ledger = ledger_of({"v1": observed(truth, truth * ONLY_POSITIVES * kept)})
+    reporter = Reporter(setting.monitor(DEFAULT, **precision_rules(setting)))
+    looks = (
+        reporter.decisions(ledger, setting.matured(day), labels_complete=True) for day in range(31, 91, 4)
+    )
+    return not any(findings for _, findings in looks)
+
+
+def inverted_release(rng, setting):
+    """Confirmed, and not taken for blocking"""
+    truth = setting.truth(rng, 61)
+    truth[10:] = truth[10:, :, ::-1].copy()
+    monitor = setting.monitor(DEFAULT, budgets=[{"metric": FNR, "max": 1.2 * setting.miss}])
+    ledger = ledger_of({"v1": observed(truth, truth * ONLY_POSITIVES)})
+    findings = Reporter(monitor).decisions(ledger, setting.matured(60), labels_complete=True)[1]
+    return any(
+        f.certainty == "confirmed" and f.metric == FNR and not f.cohort and f.estimate > 0.7 for f in findings
+    )
+
+
+def blocked_in_one_region(rng, setting):
+    """No confirmed finding, and that region's miss rate is undefined"""
+    truth = setting.truth(rng, 61)
+    labelled = truth * ONLY_POSITIVES
+    labelled[:, STRUCK, 1] = 0
+    monitor = setting.monitor(DEFAULT, **precision_rules(setting))
+    ledger = ledger_of({"v1": observed(truth, labelled)})
+    report = Reporter(monitor).report(ledger, setting.matured(60), labels_complete=True)
+    undefined = [row.cohort for row in report.cohorts if row.metrics[FNR].estimate is None]
+    return undefined == [{"region": f"r{STRUCK}"}] and all(
+        f.certainty == "suspected" for f in report.findings
+    )
+
+
+def review_differs_by_region(rng, setting):
+    """The overall interval holds the true miss rate"""
+    largest = np.arange(8) == 0
+    truth = setting.truth(rng, 91, miss=np.where(largest, 0.3, 0.03))
+    lost = np.where(largest[:, None, None], [[0.5], [0.1]], [[0.95], [0.5]])
+    monitor = setting.monitor({"missing": "at_random"}, metrics=[FNR])
+    report = Reporter(monitor).report(ledger_of({"v1": hidden(rng, truth, lost)}), setting.matured(90))
+    return (
+        report.cohorts[0].metrics[FNR].lower < 0.4 * 0.3 + 0.6 * 0.03 < report.cohorts[0].metrics[FNR].upper
+    )
+
+
 def precision_really_falls(rng, setting):
     """Confirmed; the days that takes"""
     end = 100 + setting.maturity
@@ -166,7 +216,9 @@ def chargebacks_ramp_up(rng, setting):
     reporter = Reporter(setting.monitor(DEFAULT, metrics=[FNR]))
     reports = [reporter.report(feed.ledger(day), START + day * DAY) for day in (92, 100, 130, 200, 300)]
     spots = [spot for report in reports for spot in report.blind_spots]
-    return not any("abels" in spot for spot in spots) and not any(r.cohorts[0].missing for r in reports)
+    return not any(spot.startswith("Labels") for spot in spots) and not any(
+        r.cohorts[0].missing for r in reports
+    )
 
 
 def before_maturity(rng, setting):
@@ -188,7 +240,10 @@ def before_maturity(rng, setting):
 
 CASES = {
     "`default`; flagged cases are blocked, and none or 0.3% get through": blocked,
+    "The same in one region only": blocked_in_one_region,
+    "`default`; a release is inverted": inverted_release,
     "Review of 15% of flagged cases and 0.9% of the rest; `at_random`": stratified_review,
+    "Review at rates that differ by class and by region": review_differs_by_region,
     "Only flagged cases get labels": only_flags_reviewed,
     "`default`; a lasting breach; the labels of unflagged cases stop": misses_go_unreported(1.0),
     "The same, with 70% of them lost": misses_go_unreported(0.7),
@@ -196,6 +251,7 @@ CASES = {
     "`default`; 30% of all labels are lost from some day": labels_are_lost(0.3),
     "The same for 12%, with quiet weekends": labels_are_lost(0.12, seasons=True),
     "The same for 60%, in one region": labels_are_lost(0.6, STRUCK),
+    "`default`; all labels of 30% of the days are lost": whole_days_are_lost,
     "`default`; a sound feed, and false alarms really double": precision_really_falls,
     "`default`; a sound feed, and a breach is really fixed": fix_under_default(False),
     "The same for a model that blocks": fix_under_default(True),

@@ -152,6 +152,16 @@ def quiet_times(rng, setting):
     return True
 
 
+def office_hours(rng, setting):
+    """No finding"""
+    hours = np.arange(40 * 24)[:, None]
+    working = (hours % 24 >= 9) & (hours % 24 < 17) & ~weekend(40, 24)
+    cases = rng.poisson(setting.volume / 10 * SHARES * np.where(np.arange(8) == 0, working, 1))
+    truth, monitor = outcomes(rng, cases), setting._replace(maturity=7).monitor(bucket="1h")
+    ledger = ledger_of({"v1": observed(truth, 0 * truth)}, bucket=HOUR)
+    return not episodes(monitor, ledger, START + 40 * DAY, ALWAYS_ON)
+
+
 def _opens_once(found):
     overall = [each for each in found if each.slot == 0]
     return len(overall) == 1 and len({each.slot for each in found}) == len(found)
@@ -241,6 +251,7 @@ CASES = {
     "A release flags nothing but one case": release_stops_flagging(slice(None), 0.0, stray_flag=True),
     "One region's predictions stop": region_vanishes,
     "Quiet nights and weekends, versions that retire, an export that ends": quiet_times,
+    "One region keeps office hours; hourly buckets": office_hours,
     "Over budget on weekdays, under it at weekends": bad_weekdays,
     "Over budget only at weekends": bad_weekends,
     "Over budget by day, under it at night": bad_days_and_good_nights,

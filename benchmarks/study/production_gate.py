@@ -84,6 +84,13 @@ def better_on_weekdays(rng, setting):
     return "promote" not in verdicts_on(setting, gate(setting), shadowing(observed(pairs)))
 
 
+def ramped_after_a_weekend(rng, setting):
+    """Never promoted"""
+    share, factor = np.where(np.arange(63)[:, None] < 4, 0.01, 0.5), np.where(weekend(63), 4.0, 0.3)
+    ledger, monitor = canary(rng, setting, share, factor, 63), gate(setting, design="split", tolerance=0.5)
+    return "promote" not in verdicts_on(setting, monitor, ledger, range(7, 25))
+
+
 def wrong_in_a_small_cohort(rng, setting):
     """Never promoted"""
     miss = np.where(np.arange(len(SHARES)) == 7, 1.0, setting.miss / 4)
@@ -105,9 +112,10 @@ def turns_bad(design):
         ledger = shadowing(observed(pairs)) if design == "paired" else canary(rng, setting, 0.5, factor, 171)
         monitor = gate(setting, design=design, tolerance=0.1)
         promoted = [
-            v == "promote" for v in verdicts_on(setting, monitor, ledger, [*range(120, 131), 150, 170])
+            v == "promote"
+            for v in verdicts_on(setting, monitor, ledger, [*range(120, 131), 134, 140, 150, 170])
         ]
-        return promoted[0] and not any(promoted[-3:]), [*promoted, False].index(False)
+        return promoted[0] and not any(promoted[-5:]), [*promoted, False].index(False)
 
     return case
 
@@ -147,6 +155,7 @@ CASES = {
     "`default`; flagged cases are blocked; a shadow misses 56% against 19%": worse_shadow_of_a_blocking_model,
     "A canary gains in a pilot region routed at 50%, and loses in the rest, routed at 2%": pilot_region,
     "A shadow is better on weekdays, and worse over the week": better_on_weekdays,
+    "The same as a canary, which gets 1% until its first weekend is over": ramped_after_a_weekend,
     "A shadow misses all in the 1% region": wrong_in_a_small_cohort,
     "A shadow has half the errors for 120 days, then double": turns_bad("paired"),
     "The same as a canary": turns_bad("split"),

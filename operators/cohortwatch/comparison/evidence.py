@@ -31,6 +31,8 @@ class Gains(Protocol):
 class Evidence:
     edges: Ints  # of the periods
     gains: Callable[[Floats, Ints], Gains]  # from the weight of each period in each window, and the slots
+    traffic: Floats  # by period: all cases
+    weight: Floats  # and how much they count in the gain
     # The rest is by slot, for all periods.
     dispersion: Floats
     comparable: NDArray[np.bool_]  # it has labelled cases that tell the versions apart, or fail to

@@ -13,11 +13,11 @@ from cohortwatch.comparison.overlap import paired_periods, shadowed_buckets
 from cohortwatch.comparison.pair_values import HIGH, KNOWN, LOW, MAYBE_HIGH, MAYBE_LOW, pair_values
 from cohortwatch.confidence.box import Histograms, Interval, box_level
 from cohortwatch.confidence.wealth import Floats, ratio
-from cohortwatch.history.counts import between, periods_of, stacked
+from cohortwatch.history.counts import between, cases_by_period, periods_of, stacked, unpaired
 from cohortwatch.history.dispersion import widening
 from cohortwatch.history.lineage import within
 from cohortwatch.history.outcomes import UNLABELLED, Labelling
-from cohortwatch.history.readings import Readings, Source, read_cases, read_values, unpaired
+from cohortwatch.history.readings import Readings, Source, read_cases, read_values
 from cohortwatch.history.trust import ANY_CLASS
 from cohortwatch.memo import remembered
 from cohortwatch.monitor.metrics import Metric
@@ -90,6 +90,8 @@ def _evidence(
     return Evidence(
         edges=edges,
         gains=gains,
+        traffic=cases_by_period(incumbent.history.cases, edges),
+        weight=cases_by_period(observed, edges),
         dispersion=np.max([widening(*sums, edges[:-1], running_on=running_on) for sums in moments], axis=0),
         comparable=np.all([by_slot(observed, each) > 0 for each in known], axis=0),
         denominator=by_slot(observed, known[0]),
@@ -128,7 +130,7 @@ def _read(
     if trust is None:
         return Readings(cases, cases, cases), Readings(differences, differences, differences)
     acted = np.where(acted == absent, ANY_CLASS, acted)
-    allowances = trust.allowances(cases.bucket, cases.slot, acted, one_class=False)
+    allowances = trust.allowances(cases.bucket, cases.slot, acted, cases.label, one_class=False)
     return read_cases(cases, allowances, labelling), read_values(differences, trust, labelling)
 
 

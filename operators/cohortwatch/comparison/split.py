@@ -17,7 +17,7 @@ from cohortwatch.history.dispersion import widening
 from cohortwatch.history.readings import Readings, Source, readings_of
 from cohortwatch.history.tally import Tally
 from cohortwatch.memo import remembered
-from cohortwatch.monitor.cohorts import Cohorts
+from cohortwatch.monitor.cohorts import EVERYONE, Cohorts
 from cohortwatch.monitor.metrics import Metric
 
 _MOSTLY = (
@@ -60,10 +60,13 @@ def _evidence(
     def of_both(column: str) -> Floats:
         return np.asarray((getattr(first.observed, column) + getattr(second.observed, column)).sum(axis=1))
 
+    routed = first.observed.cases[EVERYONE], second.observed.cases[EVERYONE]
     surely_compared = Sums(*_in_every_way(cohorts, worst.sum(axis=-1, keepdims=True))).least_weight
     return Evidence(
         edges=edges,
         gains=gains,
+        traffic=routed[0] + routed[1],
+        weight=ratio(routed[0] * routed[1], routed[0] + routed[1]),
         dispersion=_dispersion(cohorts, Sums(*labelled), first.fair, second.fair, edges, running_on),
         comparable=(surely_compared[..., 0].min(axis=0) > 0) & (second.observed.count.sum(axis=1) > 0),
         denominator=second.observed.count.sum(axis=1),

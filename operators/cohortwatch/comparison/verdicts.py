@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.comparison.evidence import Bound, Evidence
 from cohortwatch.confidence.box import Interval
-from cohortwatch.confidence.wealth import Floats
+from cohortwatch.confidence.wealth import Floats, ratio
 from cohortwatch.history.frame import FOREVER
-from cohortwatch.instants import WEEK
+from cohortwatch.instants import DAY, WEEK
 from cohortwatch.monitor.cohorts import EVERYONE
 
 Flags = NDArray[np.bool_]
@@ -19,6 +19,7 @@ Flags = NDArray[np.bool_]
 _ENDLESS = 1e6  # times as many cases: what is still undecided then, more cases will not decide
 _LATELY = 30  # periods for which a finding outlasts an edge that hovers at its limit
 _NEAR = 0.4  # of the interval's upper half: an edge further above the limit was not under it lately
+_LESS_SURE = 3.0  # times the evidence that there is
 _FEWEST_RECENT = 3  # periods
 
 
@@ -74,7 +75,7 @@ def judge(evidence: Evidence, tolerance: float, small: Flags) -> Judgement:
     blocks = ~cleared & ~excused
     relapsed = np.zeros(size, bool)
     if not blocks.any():
-        relapsed[slots] = _relapsed(evidence, slots, floor[slots]) & trusted[slots]
+        relapsed[slots] = _relapsed(evidence, slots, floor[slots], estimate[slots]) & trusted[slots]
 
     cases_needed, needs_labels = np.full(size, np.nan), blocks & ~defined & (evidence.missing > 0)
     if not rejects.any() and len(open_slots := np.flatnonzero(blocks & trusted)):
@@ -111,36 +112,47 @@ def _all_periods(evidence: Evidence) -> Floats:
     return np.ones((1, len(evidence.edges) - 1))
 
 
-def _edges(
-    evidence: Evidence, weights: Floats, slots: Ints, bound: Bound, scale: Floats | float = 1.0
-) -> Floats:
+def _edges(evidence: Evidence, weights: Floats, slots: Ints, bound: Bound) -> Floats:
     """Lower and upper, by window and slot."""
-    scale = np.tile(scale / evidence.dispersion[slots], len(weights))
+    scale = np.tile(1 / evidence.dispersion[slots], len(weights))
     return np.reshape(evidence.gains(weights, slots).interval(bound, scale), (2, len(weights), len(slots)))
 
 
 def _assured(evidence: Evidence, slots: Ints) -> Floats:
-    """The gain must hold as it is, and also with each day of the week counting equally."""
-    weights, edges = _all_periods(evidence), evidence.edges
-    weeks, rest = divmod(int(edges[-1] - edges[0]), WEEK)
-    if weeks and rest and edges[-1] != FOREVER:
-        came_once_more = (edges[:-1] - edges[0]) % WEEK < rest
-        weights = np.vstack([weights, np.where(came_once_more, weeks / (weeks + 1), 1.0)])
+    """The gain must hold as it is, and also for a whole week's traffic."""
+    weights, (start, end) = _all_periods(evidence), evidence.edges[[0, -1]]
+    if end - start >= WEEK and end != FOREVER:
+        weights = np.vstack([weights, _as_in_a_week(evidence)])
     return np.asarray(_edges(evidence, weights, slots, "gate")[0].min(axis=0))
 
 
-def _relapsed(evidence: Evidence, slots: Ints, floor: Floats) -> Flags:
-    """Whether the last week, or four, or sixteen, was worse than allowed, however good the time before."""
+def _as_in_a_week(evidence: Evidence) -> Floats:
+    """Weights of periods that undo it if some weekdays came more often, or had more of a canary."""
+    edges = evidence.edges
+    midnights = np.arange(edges[0] // DAY, edges[-1] // DAY + 2) * DAY
+    time = np.bincount(midnights[:-1] // DAY % 7, np.diff(midnights.clip(edges[0], edges[-1])), 7)
+    weekday = edges[:-1] // DAY % 7
+    traffic, weight = (np.bincount(weekday, column, 7) for column in (evidence.traffic, evidence.weight))
+    excess = ratio(np.asarray(weight * time, np.float64), traffic.astype(np.float64), np.inf)
+    return ratio(np.asarray(excess.min()), excess)[weekday]
+
+
+def _relapsed(evidence: Evidence, slots: Ints, floor: Floats, estimate: Floats) -> Flags:
+    """Whether the last week, or two, or four, looks worse than allowed, and is clearly unlike the whole."""
     edges = evidence.edges
     span = int(edges[-1] - edges[0])
     length = WEEK if span > WEEK else int(edges[-1] - edges[max(len(edges) - 1 - _FEWEST_RECENT, 0)])
     recent = []
     while length < span and edges[-1] != FOREVER:
         recent.append(edges[1:] > edges[-1] - length)
-        length *= 4
+        length *= 2
     if not recent:
         return np.zeros(len(slots), bool)
-    return np.asarray((_edges(evidence, np.array(recent, float), slots, "labelled")[1] < floor).any(axis=0))
+    gains, windows = evidence.gains(np.array(recent, float), slots), len(recent)
+    # This only withholds a promotion, so overall it needs less evidence than a verdict does.
+    scale = np.where(slots == EVERYONE, _LESS_SURE, 1.0) / evidence.dispersion[slots]
+    upper = gains.interval("labelled", np.tile(scale, windows))[1].reshape(windows, -1)
+    return np.asarray(((gains.estimate.reshape(windows, -1) < floor) & (upper < estimate)).any(axis=0))
 
 
 def _scale_to_settle(evidence: Evidence, slots: Ints, floors: Floats) -> Floats:

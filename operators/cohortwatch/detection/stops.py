@@ -31,7 +31,7 @@ def has_stopped(windows: Windows, timeline: Timeline, start: int, end: int, unfi
     seen, length = float(now.size - now.total), min(_SHORTER * duration, time[-1])
     if not length:
         return False
-    knows_lulls = _knows_lulls(timeline, start, duration)
+    knows_lulls = _knows_lulls(timeline, start, end)
 
     if windows.question.stop == "cases":
         # A cohort's share also falls when another surges, so its cases are counted by the hour.
@@ -49,9 +49,13 @@ def has_stopped(windows: Windows, timeline: Timeline, start: int, end: int, unfi
     return knows_lulls and not unfinished and _far_under(seen, quietest * float(now.size))
 
 
-def _knows_lulls(timeline: Timeline, start: int, duration: float) -> bool:
-    """Whether the past holds a week, and enough periods that are short enough to show such a lull."""
-    fine = timeline.starts[1:start][timeline.durations[1:start] <= duration]
+def _knows_lulls(timeline: Timeline, start: int, end: int) -> bool:
+    """Whether the past holds a week, and enough periods that are short enough to show such a lull whole."""
+    durations = timeline.durations
+    duration = durations[start:end].sum()
+    fine = timeline.starts[1:start][
+        durations[1:start] <= max(durations[end - 1], (1 - _SHORTER) / 2 * duration)
+    ]
     began = timeline.starts[start]
     return bool(
         len(fine)

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from cohortwatch.aggregates.histogram import sum_by_key
 from cohortwatch.aggregates.ledger import ARCHIVE, GRID, UNIT, CaseCounts, Ints, PairCounts, ValueCounts
 from cohortwatch.confidence.wealth import Floats
 from cohortwatch.history.frame import FOREVER, Frame
@@ -63,6 +64,19 @@ def stacked(tables: Sequence[AnyCounts]) -> AnyCounts:
     table = type(tables[0])(*map(np.concatenate, zip(*(vars(t).values() for t in tables), strict=True)))
     in_order = (table.bucket[1:] >= table.bucket[:-1]).all()
     return table if in_order else taken(table, np.argsort(table.bucket, kind="stable"))
+
+
+def unpaired(cases: CaseCounts, pairs: PairCounts) -> CaseCounts:
+    """The cases that are in none of these pairs, which are some of them."""
+    if cases.count.sum() == pairs.count.sum():
+        return taken(cases, slice(0))
+    both = stacked([cases, CaseCounts(pairs.bucket, pairs.slot, pairs.predicted, pairs.label, -pairs.count)])
+    buckets, period = np.unique(both.bucket, return_inverse=True)
+    columns = (period, both.slot, both.predicted, both.label + UNLABELLED)
+    shape = [int(column.max()) + 1 for column in columns]
+    keys, counts = sum_by_key(np.ravel_multi_index(columns, shape), both.count)
+    period, slot, predicted, code = np.unravel_index(keys, shape)
+    return CaseCounts(buckets[period], slot, predicted, code - UNLABELLED, counts)
 
 
 def cases_by_period(table: CaseCounts | PairCounts, edges: Ints) -> Floats:

@@ -10,18 +10,19 @@ from functools import cached_property
 from math import log
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cohortwatch.aggregates.ledger import Ints
-from cohortwatch.confidence.excess import divergence
+from cohortwatch.confidence.excess import Sample, divergence
 from cohortwatch.confidence.wealth import Floats, ratio
-from cohortwatch.history.counts import History
+from cohortwatch.history.counts import History, periods_of, taken
 from cohortwatch.history.regimes import CLEARLY, regime_edges
-from cohortwatch.history.trust import Allowances, period_or_last
+from cohortwatch.history.trust import ANY_CLASS, Allowances, period_or_last
 from cohortwatch.memo import fingerprint, remembered
-from cohortwatch.monitor.cohorts import EVERYONE
+from cohortwatch.monitor.cohorts import EVERYONE, Cohorts
 
 _ENOUGH = 10  # labels, for a class to be weighted by its own coverage rather than by that of a larger whole
-_NEARLY_EVEN = 0.8  # counts that do not name the class cannot be weighted, and are used down to this weight
+_NEARLY_EVEN = 0.95  # counts that do not name the class cannot be weighted, and are used down to this weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,19 +30,27 @@ class Coverage:
     edges: Ints
     weights: Floats  # by slot, regime and class. The last regime is for no regime, and the last class for any
     chances: Floats  # by class: its share of labelled cases, over all time
+    # Where the classes' proportions differ between the values of a dimension: for the slots that mix those
+    # values, a further weight by regime, class and label.
+    mixing: NDArray[np.bool_]
+    by_label: Floats
 
     @cached_property
     def fingerprint(self) -> bytes:
-        return fingerprint(self.edges, self.weights)
+        return fingerprint(self.edges, self.weights, self.mixing, self.by_label)
 
-    def allowances(self, bucket: Ints, slot: Ints, acted: Ints, *, one_class: bool) -> Allowances:
-        none = np.zeros(len(bucket))
-        weight = none + 1 if one_class else self.weights[slot, period_or_last(self.edges, bucket), acted]
+    def allowances(
+        self, bucket: Ints, slot: Ints, acted: Ints, label: Ints, *, one_class: bool
+    ) -> Allowances:
+        none, regime = np.zeros(len(bucket)), period_or_last(self.edges, bucket)
+        weight = none + 1 if one_class else self.weights[slot, regime, acted]
+        rows = np.flatnonzero(self.mixing[slot] & (label >= 0) & (acted != ANY_CLASS))
+        weight[rows] *= self.by_label[regime[rows], acted[rows], label[rows]]
         return Allowances(none.astype(bool), none, weight)
 
 
 @remembered
-def coverage_of(mature: History, usual: Floats | None) -> Coverage | None:
+def coverage_of(mature: History, cohorts: Cohorts, usual: Floats | None) -> Coverage | None:
     """None where labels are even. `usual` is the `chances` of a whole that these cases are a part of."""
     classes = mature.labelling.classes
     if classes == 1 or not (mature.cases.label < 0).any():
@@ -65,7 +74,44 @@ def coverage_of(mature: History, usual: Floats | None) -> Coverage | None:
     if (weights == 1).all():
         return None
     weights = np.concatenate([weights, weights.min(axis=-1, keepdims=True) >= _NEARLY_EVEN], axis=-1)
-    return Coverage(edges, np.pad(weights, ((0, 0), (0, 1), (0, 0)), constant_values=1.0), overall)
+    mixing, by_label = np.zeros(mature.slots, bool), np.ones((len(edges), classes, classes))
+    if name := _most_uneven(cohorts, labelled, cases, level):
+        for grouping, slots in cohorts.slots.items():
+            mixing[slots] = name not in grouping
+        by_label[:-1] = _unmixed(mature.only(cohorts.slots[name,]), edges, chances[cohorts.slots[name,]])
+    weights = np.pad(weights, ((0, 0), (0, 1), (0, 0)), constant_values=1.0)
+    return Coverage(edges, weights, overall, mixing, by_label)
+
+
+def _most_uneven(cohorts: Cohorts, labelled: Floats, cases: Floats, level: float) -> str | None:
+    """The dimension between whose values the chance of a label differs most, if it clearly does."""
+    each = Sample(labelled, cases)
+    surprise = (cases * divergence(each.mean, each.mean[EVERYONE])).sum(axis=(1, 2))
+    # Chance alone adds up to a unit for each share.
+    excess = {
+        name: surprise[cohorts.slots[name,]].sum() - np.count_nonzero(cases[cohorts.slots[name,]])
+        for name in cohorts.values
+    }
+    return max((name for name in excess if excess[name] >= level), key=excess.__getitem__, default=None)
+
+
+def _unmixed(values: History, edges: Ints, chances: Floats) -> Floats:
+    """By regime, class and label: the weight that gives each value of a dimension its share of the cases."""
+    rows, regime = periods_of(values.cases.bucket, edges)
+    table = taken(values.cases, rows)
+    known, classes = table.label >= 0, chances.shape[-1]
+    cells = ((regime * classes + table.predicted) * classes + table.label)[known]
+    stands_for = ratio(np.ones(len(cells)), chances[table.slot, regime, table.predicted][known])
+    size = (len(edges) - 1) * classes**2
+    seen, weighted = (
+        np.bincount(cells, table.count[known] * w, size).astype(np.float64).reshape(-1, classes, classes)
+        for w in (1.0, stands_for)
+    )
+    # Each class keeps its total, and all are then scaled alike so that no weight is over 1.
+    factor = ratio(
+        weighted * seen.sum(axis=2, keepdims=True), seen * weighted.sum(axis=2, keepdims=True), 1.0
+    )
+    return np.asarray(factor / factor.max(axis=(1, 2), keepdims=True))
 
 
 def _refined(usual: Floats, labelled: Floats, cases: Floats, level: float) -> Floats:

@@ -46,9 +46,11 @@ def dispersion_of(total: Floats, count: Floats, squares: Floats, starts: Ints) -
     if not len(starts):
         return Dispersion(*np.ones((2, len(count), 1)))
     sums = np.stack([total, count, squares])
-    found = _over_all_lengths(sums, starts)
     # A disastrous period is an event of its own, and says nothing of the others.
+    sums[..., 0] *= not _began_in_disaster(sums[:, EVERYONE, :KNOWN_AFTER])
+    found = _over_all_lengths(sums, starts)
     mean, variance = _moments(sums[:, EVERYONE].cumsum(axis=-1))
+    total, count = sums[:2]
     surprise = (total[EVERYONE, 1:] - mean[:-1] * count[EVERYONE, 1:]) ** 2
     usual = np.maximum(found.likely[EVERYONE, 1:-1], presumed(np.arange(1, len(starts))))
     ordinary = np.append(True, surprise <= _DISASTER * usual * (variance[:-1] * count[EVERYONE, 1:] + 1))
@@ -77,6 +79,15 @@ def widening(total: Floats, count: Floats, squares: Floats, starts: Ints, *, run
     return widened + presumed(len(starts)) - 1 if early else widened
 
 
+def _began_in_disaster(first: Floats) -> bool:
+    """The first period has no past, so it is held against the next few."""
+    if first.shape[-1] < KNOWN_AFTER:
+        return False
+    mean, variance = _moments(first[:, 1:].sum(axis=-1, keepdims=True))
+    surprise = (first[0] - mean * first[1]) ** 2 / (variance * first[1] + 1)
+    return bool(surprise[0] > _DISASTER * max(surprise[1:].mean(), 1.0))
+
+
 def _over_all_lengths(sums: Floats, starts: Ints) -> Dispersion:
     """A ring may last an hour or some days, so blocks of each such length are tried."""
     days = run_starts(starts // DAY)
@@ -85,7 +96,8 @@ def _over_all_lengths(sums: Floats, starts: Ints) -> Dispersion:
         likely, evident = np.maximum((likely, evident), _between_blocks(sums, np.arange(len(starts))))
     weeks = run_starts((starts - starts[0]) // WEEK)
     days_known = np.searchsorted(days, np.arange(len(starts) + 1))
-    lasting = 1 + (evident - 1) * np.interp(days_known, _DAYS_KNOWN, _MAY_LAST)
+    further_days = np.interp(days_known, _DAYS_KNOWN, _MAY_LAST) - 1
+    lasting = evident + np.minimum(evident - 1, LARGE_RING) * further_days
     if len(weeks) > 3:
         # Weeks are few, so their figure is too noisy to use unless it is evident, or rings are.
         whole_weeks = np.add.reduceat(sums[..., : weeks[-1]], weeks[:-1], axis=-1)

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cohortwatch.aggregates.histogram import run_starts
 from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.excess import Allowance, Sample, best_log_wealth
 from cohortwatch.confidence.sums import coarse_windows, running
@@ -15,26 +16,34 @@ from cohortwatch.confidence.wealth import Floats
 from cohortwatch.history.counts import History
 from cohortwatch.history.dispersion import dispersion_of
 from cohortwatch.history.regimes import CLEARLY, regime_edges, unlikeness
-from cohortwatch.instants import WEEK
+from cohortwatch.instants import DAY, WEEK
 from cohortwatch.monitor.cohorts import EVERYONE, Cohorts
 from cohortwatch.monitor.metrics import LABEL_COVERAGE
 
 _FEW_CASES = 10  # a class with fewer cases and no label may just be small
 DUE = 12  # labels: where this many were expected, none at all is no accident
+_DUE_IN_A_DAY = 40  # the same for a single day, whose labels may come in a few large rings
 _TRICKLE = 0.05  # of the usual share: stragglers do not make a feed
 _SURELY = 2.5  # standard errors
+
+
+Kind = Literal["never", "stopped", "fewer", "none at all"]
 
 
 class Lapse(NamedTuple):
     """Periods in which one class of one cohort got fewer labels than it should have."""
 
-    kind: Literal["never", "stopped", "fewer"]
+    kind: Kind
     slot: int
     predicted: int
     start: int
     end: int
     share: float  # of its cases, that got a label
     usual: float
+
+    @property
+    def leaves_unobserved(self) -> bool:
+        return self.kind in ("never", "stopped")
 
 
 class _Feed(NamedTuple):
@@ -64,22 +73,43 @@ def lapses_of(mature: History, cohorts: Cohorts) -> list[Lapse]:
     coverage, everyone = mature.tally(LABEL_COVERAGE, mature.edges), mature.only([EVERYONE])
     totals = [Sample(*np.sum(everyone.label_counts(mature.edges, number), axis=(1, 2))) for number in classes]
     blocked = [n for n in classes if n != default and _gets_no_labels(totals[n], totals[default], CLEARLY)]
+    dark = _dark_periods(mature, coverage.total[EVERYONE], coverage.count[EVERYONE])
+
+    def lit(labelled: Floats, cases: Floats) -> _Feed:
+        return _feed(mature, labelled * ~dark, cases * ~dark)
+
     # A better or worse model moves labelled and blocked cases between classes. Only a feed loses them.
     blocked_cases = sum(np.subtract(*mature.label_counts(mature.edges, n)[::-1]) for n in blocked)
-    accounted = _feed(mature, coverage.total + blocked_cases, coverage.count)
-    defaulting, lapses = _feed(mature, *mature.label_counts(mature.edges, default)), []
+    accounted = lit(coverage.total + blocked_cases, coverage.count)
+    defaulting, lapses = lit(*mature.label_counts(mature.edges, default)), []
     for number in classes:
-        feed = defaulting if number == default else _feed(mature, *mature.label_counts(mature.edges, number))
+        feed = defaulting if number == default else lit(*mature.label_counts(mature.edges, number))
         subject = _Class(number, number != default, bool(blocked), defaulting)
         lapses += _lapses_of_class(feed, accounted, cohorts, subject)
+        for start, end in np.flatnonzero(np.diff(dark, prepend=False, append=False)).reshape(-1, 2).tolist():
+            lapses.append(Lapse("stopped", EVERYONE, number, start, end, 0.0, float(totals[number].mean)))
     return lapses
 
 
+def _dark_periods(mature: History, labelled: Floats, cases: Floats) -> NDArray[np.bool_]:
+    """Days without any label. If they recur, they would otherwise pass for dispersion or a weekly pattern."""
+    firsts = run_starts(mature.buckets // DAY)
+    days = Sample(np.add.reduceat(labelled, firsts), np.add.reduceat(cases, firsts))
+    usual = np.median(days.mean[days.total > 0]) if days.total.any() else 0.0
+    return np.repeat(
+        (days.total == 0) & (usual * days.size >= _DUE_IN_A_DAY), np.diff(firsts, append=len(cases))
+    )
+
+
 def _gets_no_labels(own: Sample, defaulting: Sample, level: float) -> bool:
-    """None at all, or clearly fewer than the cases that were let through: a few may slip past a block."""
+    """None at all, or clearly fewer than the cases that were let through: a few may slip past a block.
+
+    A model that flags most cases, and the wrong ones, is inverted rather than blocking.
+    """
     if own.size < _FEW_CASES:
         return False
-    return bool(not own.total or (own.mean < defaulting.mean / 2 and unlikeness(own, defaulting) >= level))
+    trickle = own.size < defaulting.size and own.mean < defaulting.mean / 2
+    return bool(not own.total or (trickle and unlikeness(own, defaulting) >= level))
 
 
 def _feed(mature: History, labelled: Floats, cases: Floats) -> _Feed:
@@ -104,7 +134,7 @@ def _lapses_of_class(feed: _Feed, accounted: _Feed, cohorts: Cohorts, subject: _
     lapses = list(_lapses(feed, accounted, EVERYONE, subject, level))
     lapsed = np.zeros(feed.cases.shape[1], bool)
     for lapse in lapses:
-        lapsed[lapse.start : lapse.end] = lapse.kind != "fewer"
+        lapsed[lapse.start : lapse.end] = lapse.leaves_unobserved
     feed, accounted = feed.without(lapsed), accounted.without(lapsed)
 
     slots = np.array([slot for name in cohorts.values for slot in cohorts.slots[name,]], np.int64)
@@ -112,7 +142,10 @@ def _lapses_of_class(feed: _Feed, accounted: _Feed, cohorts: Cohorts, subject: _
     if subject.expects_labels:
         due = usual * feed.cases[slots].sum(axis=1) / feed.dispersion[slots]
         never = slots[(due >= DUE) & ~feed.labelled[slots].any(axis=1)].tolist()
-        lapses += (Lapse("never", slot, subject.predicted, 0, len(lapsed), 0.0, usual) for slot in never)
+        for slot in never:
+            # A cohort with no label of any class may really have no positives, and all its flags be false.
+            kind: Kind = "never" if subject.defaulting.labelled[slot].any() else "none at all"
+            lapses.append(Lapse(kind, slot, subject.predicted, 0, len(lapsed), 0.0, usual))
     for slot in slots[_may_have_lapsed(feed, slots, level)].tolist():
         lapses += _lapses(feed, accounted, slot, subject, level)
     return lapses

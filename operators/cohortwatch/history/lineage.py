@@ -1,22 +1,26 @@
 """Which version was served when, as far as the counts show.
 
-Where several versions score the same ids, the oldest is taken to be served and the others to shadow it.
+Where several versions score the same ids, the oldest is taken to be served and the others to shadow it,
+unless the labels show that another one's flags were blocked.
 """
 
 import re
 from collections.abc import Mapping, Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cohortwatch.aggregates.ledger import ARCHIVE, CaseCounts, Ints, PairCounts
-from cohortwatch.confidence.wealth import Floats
-from cohortwatch.history.counts import History, cases_by_period
+from cohortwatch.confidence.excess import Sample
+from cohortwatch.history.counts import History, between, cases_by_period, stacked, taken, unpaired
 from cohortwatch.history.frame import FOREVER
+from cohortwatch.history.regimes import CLEARLY, unlikeness
 from cohortwatch.memo import remembered
+from cohortwatch.monitor.cohorts import EVERYONE
 
+_TRICKLE = 0.02  # of the other's share of labels
 _MUCH_SMALLER = 0.8  # of the cases of the largest version that began in the same bucket
 
 
@@ -46,15 +50,30 @@ def lineage_of(
     histories: Mapping[str, History], pairs: Mapping[tuple[str, str], PairCounts], challengers: set[str]
 ) -> list[Version]:
     """Oldest first. `challengers` are those that the monitor file names as such."""
-    versions: list[Version] = []
-    for name in _oldest_first(histories, challengers):
-        partners = [
-            (older.name, older.history.buckets, pairs[name, older.name])
-            for older in versions
-            if (name, older.name) in pairs
-        ]
-        versions.append(_version(name, histories[name], partners))
-    return versions
+    names = _oldest_first(histories, challengers)
+    partners: dict[str, list[tuple[str, Ints, PairCounts]]] = {name: [] for name in names}
+    age = {name: place for place, name in enumerate(names)}
+    for name, other in sorted(
+        (pair for pair in pairs if {*pair} <= age.keys()), key=lambda pair: age[pair[1]]
+    ):
+        blocker = _blocker(pairs[name, other]) if histories[name].labelling.default == 0 else None
+        if blocker == "second" or (blocker is None and age[other] < age[name]):
+            partners[name].append((other, histories[other].buckets, pairs[name, other]))
+    return [_version(name, histories[name], partners[name]) for name in names]
+
+
+@remembered
+def _blocker(pairs: PairCounts) -> Literal["first", "second"] | None:
+    """Where only one of two versions flags a case, labels come unless that one was acted on."""
+    rows = taken(pairs, (pairs.slot == EVERYONE) & (pairs.predicted != pairs.other_predicted))
+    only_first, only_second = (
+        Sample(rows.count[flagged & (rows.label >= 0)].sum(), rows.count[flagged].sum())
+        for flagged in (rows.other_predicted == 0, rows.predicted == 0)
+    )
+    less, more = sorted((only_first.mean, only_second.mean))
+    if less > _TRICKLE * more or unlikeness(only_first, only_second) < CLEARLY:
+        return None
+    return "first" if only_first.mean < only_second.mean else "second"
 
 
 def ran_side_by_side(first: History, second: History) -> bool:
@@ -122,21 +141,33 @@ def _blocks_its_flags(cases: CaseCounts) -> bool:
 
 @remembered
 def _version(name: str, history: History, partners: Sequence[tuple[str, Ints, PairCounts]]) -> Version:
-    """It shadows the oldest running version that scored most of its ids."""
+    """In each bucket it shadows the first of its partners that scored most of its ids."""
+    if not partners:
+        return Version(name, history, (), history)
     edges = np.append(history.buckets, FOREVER)
-    served, shadowing = np.ones(len(history.buckets), bool), []
-    cases: Floats | None = None
+    cases, served = cases_by_period(history.cases, edges), np.ones(len(history.buckets), bool)
+    shadowing, taken_over = [], []
     for partner, running, pairs in partners:
-        cases = cases_by_period(history.cases, edges) if cases is None else cases
-        shadows = served & (2 * cases_by_period(pairs, edges) > cases)
+        paired = cases_by_period(pairs, edges)
+        shadows = served & (2 * paired > cases)
         # A shadow may lag past its partner's end, but a successor that scores old ids never ran beside it.
         shadows &= np.logical_or.accumulate(shadows & np.isin(history.buckets, running))
+        # It takes over in the course of its partner's last bucket. A measure's counts cannot be divided so.
+        handover = served & (history.buckets == running[-1]) & (paired > 0) & (paired < cases)
+        handover[-1] = False
+        if handover.any() and not history.values and not shadows[handover.argmax() + 1]:
+            start, end = _spans(edges, handover)
+            taken_over.append(unpaired(between(history.cases, start, end), between(pairs, start, end)))
+            shadows |= handover
         if shadows.any():
             shadowing.append(Shadowing(partner, _spans(edges, shadows), pairs))
             served &= ~shadows
     if served.all():
         return Version(name, history, (), history)
-    return Version(name, history, tuple(shadowing), history.where(lambda b: within(_spans(edges, served), b)))
+    whole = history.where(lambda bucket: within(_spans(edges, served), bucket))
+    return Version(
+        name, history, tuple(shadowing), whole.with_tables(stacked([*taken_over, whole.cases]), whole.values)
+    )
 
 
 def _spans(edges: Ints, chosen: NDArray[np.bool_]) -> Ints:

@@ -10,12 +10,11 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from cohortwatch.aggregates.histogram import sum_by_key
 from cohortwatch.aggregates.ledger import ARCHIVE, SILENT, CaseCounts, Ints, PairCounts, ValueCounts
-from cohortwatch.history.counts import History, between, pooled, stacked, taken
+from cohortwatch.history.counts import History, between, pooled, stacked, taken, unpaired
 from cohortwatch.history.frame import FOREVER
 from cohortwatch.history.lineage import Shadowing, within
-from cohortwatch.history.outcomes import UNLABELLED, UNOBSERVED, Labelling, values_by_class
+from cohortwatch.history.outcomes import UNOBSERVED, Labelling, values_by_class
 from cohortwatch.history.trust import ANY_CLASS, Allowances, Trust
 from cohortwatch.memo import remembered
 from cohortwatch.monitor.metrics import Metric
@@ -106,24 +105,11 @@ def read_cases(table: Labelled, allowances: Allowances, labelling: Labelling) ->
 def read_values(table: ValueCounts, trust: Trust, labelling: Labelling) -> Readings[ValueCounts]:
     """To go with cases that were read as of ANY_CLASS."""
     unknown = np.full(len(table.bucket), ANY_CLASS)
-    allowances = trust.allowances(table.bucket, table.slot, unknown, one_class=False)
+    allowances = trust.allowances(table.bucket, table.slot, unknown, unknown, one_class=False)
     observed = _scaled(table, "weight", 1.0 - table.defaulted * allowances.unobserved)
     fair = _scaled(observed, "weight", allowances.weight)
     sure = _scaled(observed, "weight", 1 - table.defaulted * allowances.doubted)
     return Readings(observed, fair, fair if _all_at_random(labelling) else sure)
-
-
-def unpaired(cases: CaseCounts, pairs: PairCounts) -> CaseCounts:
-    """The cases that are in none of these pairs, which are some of them."""
-    if cases.count.sum() == pairs.count.sum():
-        return taken(cases, slice(0))
-    both = stacked([cases, CaseCounts(pairs.bucket, pairs.slot, pairs.predicted, pairs.label, -pairs.count)])
-    buckets, period = np.unique(both.bucket, return_inverse=True)
-    columns = (period, both.slot, both.predicted, both.label + UNLABELLED)
-    shape = [int(column.max()) + 1 for column in columns]
-    keys, counts = sum_by_key(np.ravel_multi_index(columns, shape), both.count)
-    period, slot, predicted, code = np.unravel_index(keys, shape)
-    return CaseCounts(buckets[period], slot, predicted, code - UNLABELLED, counts)
 
 
 @remembered
@@ -137,7 +123,7 @@ def _read(source: Source, needs: Needs) -> Readings[History]:
         table, acted = _with_acted(source)
     # A shadow's class holds cases of every class that was acted on.
     one_class = needs == "one class" and not source.shadowing
-    allowances = trust.allowances(table.bucket, table.slot, acted, one_class=one_class)
+    allowances = trust.allowances(table.bucket, table.slot, acted, table.label, one_class=one_class)
     cases = read_cases(table, allowances, history.labelling)
     if needs != "no class":
         return cases.map(lambda each: history.with_tables(each, history.values))

@@ -33,9 +33,14 @@ class Silence:
 
     @cached_property
     def fingerprint(self) -> bytes:
-        return fingerprint(self.edges, self.unobserved, np.array([*self.doubted]), *self.doubted.values())
+        cohorts = np.array([lapse[1:5] for lapse in self._of_single_cohorts])
+        return fingerprint(
+            self.edges, self.unobserved, cohorts, np.array([*self.doubted]), *self.doubted.values()
+        )
 
-    def allowances(self, bucket: Ints, slot: Ints, acted: Ints, *, one_class: bool) -> Allowances:
+    def allowances(
+        self, bucket: Ints, slot: Ints, acted: Ints, label: Ints, *, one_class: bool
+    ) -> Allowances:
         period = period_or_last(self.edges, bucket)
         any_unobserved = np.asarray(self.unobserved.any(axis=1))[period]
         unobserved = np.where(acted == ANY_CLASS, any_unobserved, self.unobserved[period, acted])
@@ -45,7 +50,15 @@ class Silence:
             doubted = np.maximum(doubted, applies * shares[slot, period])
         # Of an unobserved class, the few labels that did come are no sample.
         weight = np.where(unobserved if one_class else any_unobserved, 0.0, 1.0)
+        for lapse in self._of_single_cohorts:
+            needed = (acted == lapse.predicted) | (not one_class)
+            weight[(slot == lapse.slot) & needed & (bucket >= lapse.start) & (bucket < lapse.end)] = 0.0
         return Allowances(unobserved, doubted, weight)
+
+    @cached_property
+    def _of_single_cohorts(self) -> list[Lapse]:
+        """Their cases keep the default, so that cohorts still add up, but give no estimate."""
+        return [lapse for lapse in self.lapses if lapse.slot != EVERYONE and lapse.leaves_unobserved]
 
 
 @remembered
@@ -60,7 +73,7 @@ def silence_of(mature: History, cohorts: Cohorts, lateness: Lateness) -> Silence
         labelled, cases = mature.label_counts(edges, predicted)
         found = [lapse for lapse in lapses if lapse.predicted == predicted]
         for lapse in found:
-            if lapse.slot == EVERYONE and lapse.kind != "fewer":
+            if lapse.slot == EVERYONE and lapse.leaves_unobserved:
                 unobserved[lapse.start : lapse.end, predicted] = True
         late = still_to_come(lateness, mature, predicted, labelled[EVERYONE], cases[EVERYONE])
         late_shares[predicted] = lateness.late[predicted] / max(labelled[EVERYONE].sum(), 1.0)
@@ -90,9 +103,9 @@ def _owed(labelled: Floats, cases: Floats, lapses: list[Lapse], late: Floats, co
     shared, own = np.zeros(cases.shape[1]), np.zeros(cases.shape)
     for lapse in lapses:
         periods = slice(lapse.start, lapse.end)
-        lost = 1.0 if lapse.kind == "never" else lapse.usual - lapse.share
+        lost = 1.0 if lapse.kind in ("never", "none at all") else lapse.usual - lapse.share
         if lapse.slot == EVERYONE:
-            shared[periods] += lost
+            shared[periods] = np.maximum(shared[periods], lost)
             sound[periods] = False
         else:
             own[lapse.slot, periods] = lost * cases[lapse.slot, periods]
@@ -100,6 +113,25 @@ def _owed(labelled: Floats, cases: Floats, lapses: list[Lapse], late: Floats, co
     labels, size = labelled[:, sound].sum(axis=1), cases[:, sound].sum(axis=1)
     expected = size * ratio(labels[:1], size[:1])
     usual = cases * ((labels + 1) / (expected + 1))[:, None]
+    shares = np.maximum(shared, _handed_on(own, usual, cohorts))
+    return np.asarray(np.maximum(own, usual * shares) + usual * late)
+
+
+def _handed_on(owed: Floats, usual: Floats, cohorts: Cohorts) -> Floats:
+    """What one cohort is owed, so are its parts, and in proportion every cohort of another kind."""
+    shares = np.zeros(owed.shape)
     for name in cohorts.values:
-        own[EVERYONE] = np.maximum(own[EVERYONE], own[cohorts.slots[name,]].sum(axis=0))
-    return np.asarray(np.maximum(own, usual * shared) + usual * late)
+        values = cohorts.slots[name,]
+        if not owed[values].any():
+            continue
+        by_value, overall = (
+            ratio(owed[values], usual[values]),
+            ratio(owed[values].sum(axis=0), usual[EVERYONE]),
+        )
+        for grouping, slots in cohorts.slots.items():
+            handed = overall
+            if name in grouping:
+                places = np.unravel_index(np.arange(len(slots)), [len(cohorts.values[n]) for n in grouping])
+                handed = by_value[places[grouping.index(name)]]
+            shares[slots] = np.maximum(shares[slots], handed)
+    return shares

@@ -92,12 +92,14 @@ class Snapshot:
                 name: without_any_label(version.history.mature, self._mature_served) or self.silence
                 for name, version in self.versions.items()
             }
-        whole = coverage_of(self._mature_served, None)
+        whole = coverage_of(self._mature_served, self.monitor.cohort_slots, None)
         if len(self._serving) == 1:
             return dict.fromkeys(self.versions, whole)
         usual = whole.chances if whole else None
         return {
-            name: whole if version.shadowing else coverage_of(version.history.mature, usual)
+            name: whole
+            if version.shadowing
+            else coverage_of(version.history.mature, self.monitor.cohort_slots, usual)
             for name, version in self.versions.items()
         }
 

@@ -24,7 +24,9 @@ class Trust(Protocol):
     @property
     def fingerprint(self) -> bytes: ...
 
-    def allowances(self, bucket: Ints, slot: Ints, acted: Ints, *, one_class: bool) -> Allowances:
+    def allowances(
+        self, bucket: Ints, slot: Ints, acted: Ints, label: Ints, *, one_class: bool
+    ) -> Allowances:
         """Labels depend on the decision that was `acted` on. A metric of `one_class` needs no other."""
 
 

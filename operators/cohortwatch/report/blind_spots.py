@@ -32,6 +32,11 @@ def about_intake(monitor: Monitor, ledger: Ledger) -> Iterator[str]:
     events = intake.predictions + intake.labels + intake.rejected
     if unjoined := unjoined_labels(intake):
         yield unjoined
+    elif monitor.default_label is not None and intake.orphan_labels > 0.05 * intake.labels:
+        yield (
+            f"{intake.orphan_labels:,} of {plural(intake.labels, 'label')} have no prediction. If that is "
+            "because they came after `retention`, their cases wrongly count as the default: lengthen it."
+        )
     elif intake.orphan_labels > 0.2 * intake.labels:
         yield (
             f"{intake.orphan_labels:,} of {plural(intake.labels, 'label')} have no prediction. Predictions "

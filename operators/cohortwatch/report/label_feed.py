@@ -59,7 +59,8 @@ def lapse_sentence(snapshot: Snapshot, lapse: Lapse) -> str:
         else f"{'Next to no' if lapse.share else 'No'} label came for {cases}{when}."
     )
     if lapse.slot != EVERYONE:
-        return f"{what} Their silence confirms nothing."
+        effect = ", and rates there that need them leave that time out" * lapse.leaves_unobserved
+        return f"{what} Their silence confirms nothing{effect}. Wider cohorts allow for it only at worst."
     cause = (
         "" if lapse.kind == "stopped" else " They may be blocked or never checked, or the feed may lack them."
     )

@@ -48,6 +48,13 @@ def reasons_for(
         elif gain.estimate is None:
             cause = "their labels are missing" if gain.needs_labels else "both versions need cases there"
             yield f"The versions cannot be compared {where}: {cause}."
+        elif (gain.worst_lower or -1) > (-rule.tolerance if gain.cohort else 0) and not evidence.confounded[
+            slot
+        ]:
+            yield (
+                f"The gain {where} is not shown for a whole week's traffic, since some days of the week have "
+                "had few cases of both versions."
+            )
         elif evidence.confounded[slot]:
             yield f"The gain {where} cannot be told from the effect of uneven routing."
         else:

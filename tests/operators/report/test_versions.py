@@ -138,3 +138,54 @@ def test_a_cohorts_budget_takes_the_place_of_the_general_one(general, north, fou
 def test_a_mistake_in_the_new_keys_is_named(keys, message):
     with pytest.raises(BadInput, match=message):
         run(cohortwatch.audit, [scored("v1", range(1), 0.4)], **keys)
+
+
+def test_a_shadow_that_takes_over_in_the_course_of_a_day_counts_each_case_once():
+    morning, afternoon = range(120), range(120, 200)
+    parts = [scored("v1", range(10), 0.4), scored("v1", [10], 0.4, morning), scored("v2", range(5, 20), 0.4)]
+    [finding] = overall(run(cohortwatch.audit, parts, **BUDGET))
+    assert [(v.version, v.denominator) for v in finding.versions] == [
+        ("v1", 2120),
+        ("v2", 1800 + len(afternoon)),
+    ]
+
+
+def test_the_version_whose_flags_get_no_labels_was_served_however_new_it_is():
+    rng = np.random.default_rng(0)
+    cases = scored("shadow", range(30), 0.0, range(900)).assign(label=lambda c: rng.random(len(c)) < 0.2)
+    shadow = cases.assign(flag=(rng.random(len(cases)) < np.where(cases.label, 0.44, 0.04)).astype(int))
+    served = cases.assign(flag=(rng.random(len(cases)) < np.where(cases.label, 0.8, 0.05)).astype(int))
+    served["version"] = np.where(served.id < 10_000, "a1", "a2")
+    config = {
+        "name": "blocking",
+        "maturity": "30d",
+        "predictions": {"id": "id", "time": "time", "version": "version", "prediction": "flag"},
+        "labels": {"id": "id", "time": "time", "label": "label", "default": 0},
+        "budgets": [{"metric": FNR, "max": 0.6}],
+        "comparisons": [{"incumbent": "a2", "challenger": "shadow", "metric": "accuracy"}],
+    }
+    predictions, labels = (
+        pd.concat([served, shadow[shadow.id >= 3000]]),
+        served[served.label & (served.flag == 0)],
+    )
+    report = cohortwatch.audit(predictions, labels, config=config, as_of=START + timedelta(70))
+    assert [version.name for version in report.versions if version.shadow] == ["shadow"]
+    assert (report.findings, report.comparisons[0].verdict) == ([], "hold")
+
+
+def test_labels_lost_in_one_region_confirm_nothing_in_its_parts():
+    rng = np.random.default_rng(0)
+    cases = scored("v1", range(60), 0.0, range(400)).assign(age=lambda c: c.id // 2 % 2)
+    lost = (cases.region == "north") & (cases.id >= 30_000) & (rng.random(len(cases)) < 0.4)
+    config = {
+        "name": "lossy",
+        "maturity": "30d",
+        "predictions": {"id": "id", "time": "time", "prediction": "flag"},
+        "labels": {"id": "id", "time": "time", "label": "label", "default": 0},
+        "cohorts": {"region": {"values": ["north", "south"]}, "age": {"values": [0, 1]}},
+        "intersections": [["age", "region"]],
+        "budgets": [{"metric": "precision", "min": 0.62}],
+    }
+    labels = cases[(rng.random(len(cases)) < 0.67) & ~lost]
+    findings = cohortwatch.audit(cases, labels, config=config, as_of=START + timedelta(90)).findings
+    assert any(len(f.cohort) == 2 for f in findings) and {f.certainty for f in findings} == {"suspected"}
