@@ -30,6 +30,12 @@ def shadowing(pairs):
     return lambda day: shadow_ledger(pairs[:day])
 
 
+def shadow(rng, setting, factor, days):
+    """With `factor` times the incumbent's errors."""
+    misses, alarms = ((rate, factor * rate) for rate in (setting.miss, setting.false_alarm))
+    return shadowing(observed(setting.shadowed(rng, days, misses, alarms)))
+
+
 def canary(rng, setting, share, factor, days=61):
     """With `factor` times the incumbent's errors."""
     cases = traffic(rng, days, setting.volume)
@@ -39,6 +45,12 @@ def canary(rng, setting, share, factor, days=61):
         for part, times in ((cases - routed, 1.0), (routed, factor))
     )
     return lambda day: ledger_of({"v1": first[:day], "v2": second[:day]})
+
+
+def challenger(rng, setting, design, factor, days):
+    return (
+        shadow(rng, setting, factor, days) if design == "paired" else canary(rng, setting, 0.5, factor, days)
+    )
 
 
 def equal_shadow_in_rings(rng, setting):
@@ -78,10 +90,7 @@ def pilot_region(rng, setting):
 def better_on_weekdays(rng, setting):
     """Never promoted, whichever day it begins on"""
     factor = np.roll(np.where(weekend(63), 2.3, 0.5), rng.integers(7))
-    pairs = setting.shadowed(
-        rng, 63, (setting.miss, factor * setting.miss), (setting.false_alarm, factor * setting.false_alarm)
-    )
-    return "promote" not in verdicts_on(setting, gate(setting), shadowing(observed(pairs)))
+    return "promote" not in verdicts_on(setting, gate(setting), shadow(rng, setting, factor, 63))
 
 
 def ramped_after_a_weekend(rng, setting):
@@ -103,13 +112,7 @@ def turns_bad(design):
     def case(rng, setting):
         """Promoted on day 120, and not on days 130 to 170; the days until it is not"""
         factor = np.where(np.arange(171)[:, None] < 120, 0.5, 2.0)
-        pairs = setting.shadowed(
-            rng,
-            171,
-            (setting.miss, factor * setting.miss),
-            (setting.false_alarm, factor * setting.false_alarm),
-        )
-        ledger = shadowing(observed(pairs)) if design == "paired" else canary(rng, setting, 0.5, factor, 171)
+        ledger = challenger(rng, setting, design, factor, 171)
         monitor = gate(setting, design=design, tolerance=0.1)
         promoted = [
             v == "promote"
@@ -137,13 +140,7 @@ def on_the_tolerance(design):
         """Not promoted in 120 days"""
         error = setting.positive * setting.miss + (1 - setting.positive) * setting.false_alarm
         factor = np.where(np.arange(len(SHARES)) == rng.integers(1, len(SHARES)), 2.0, 0.3)
-        pairs = setting.shadowed(
-            rng,
-            121,
-            (setting.miss, factor * setting.miss),
-            (setting.false_alarm, factor * setting.false_alarm),
-        )
-        ledger = shadowing(observed(pairs)) if design == "paired" else canary(rng, setting, 0.5, factor, 121)
+        ledger = challenger(rng, setting, design, factor, 121)
         monitor = gate(setting, design=design, tolerance=error)
         return "promote" not in verdicts_on(setting, monitor, ledger, range(7, 121, 3))
 

@@ -6,7 +6,6 @@ unless the labels show that another one's flags were blocked.
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import combinations
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -65,13 +64,14 @@ def lineage_of(
 @remembered
 def _blocker(pairs: PairCounts) -> Literal["first", "second"] | None:
     """Where only one of two versions flags a case, labels come unless that one was acted on."""
-    rows = taken(pairs, (pairs.slot == EVERYONE) & (pairs.predicted != pairs.other_predicted))
-    only_first, only_second = (
+    rows = taken(pairs, pairs.slot == EVERYONE)
+    first, second = rows.predicted != 0, rows.other_predicted != 0
+    only_first, only_second, both = (
         Sample(rows.count[flagged & (rows.label >= 0)].sum(), rows.count[flagged].sum())
-        for flagged in (rows.other_predicted == 0, rows.predicted == 0)
+        for flagged in (first & ~second, second & ~first, first & second)
     )
     less, more = sorted((only_first.mean, only_second.mean))
-    if less > _TRICKLE * more or unlikeness(only_first, only_second) < CLEARLY:
+    if max(less, both.mean) > _TRICKLE * more or unlikeness(only_first, only_second) < CLEARLY:
         return None
     return "first" if only_first.mean < only_second.mean else "second"
 
@@ -79,30 +79,34 @@ def _blocker(pairs: PairCounts) -> Literal["first", "second"] | None:
 def ran_side_by_side(first: History, second: History) -> bool:
     """Not if one only took over from the other, in the course of a bucket."""
     earlier, later = sorted((first.buckets, second.buckets), key=lambda buckets: (buckets[0], buckets[-1]))
-    if later[0] > earlier[-1] or min(earlier[-1], later[-1]) == ARCHIVE != max(earlier[-1], later[-1]):
-        return False
-    return not earlier[0] < earlier[-1] == later[0]
+    took_over = earlier[0] < earlier[-1] == later[0]
+    return bool(later[0] <= earlier[-1] and not took_over)
 
 
 def accompanied(versions: Sequence[Version]) -> set[str]:
     """The versions that ran beside another, so that the served cases taken together could hide them."""
-    shadows = {version.name for version in versions if version.shadowing}
-    served = [version for version in versions if len(version.served.buckets)]
-    pairs = (pair for pair in combinations(served, 2) if ran_side_by_side(pair[0].served, pair[1].served))
-    return shadows | {version.name for pair in pairs for version in pair}
+    names = {version.name for version in versions if version.shadowing}
+    served = (version for version in versions if version.served.buckets[-1:].any())
+    running: list[Version] = []
+    for version in sorted(served, key=lambda each: each.served.buckets[0]):
+        running = [other for other in running if other.served.end > version.served.buckets[0]]
+        beside = [other.name for other in running if ran_side_by_side(other.served, version.served)]
+        names.update([version.name, *beside] if beside else [])
+        running.append(version)
+    return names
 
 
 def served_before(version: Version, older: Sequence[Version]) -> Version | None:
     """The version that served most cases when this one appeared, or else just before."""
     first = int(version.history.buckets[0])
+    begun = [other for other in older if len(other.served.buckets) and other.served.buckets[0] <= first]
+    last_end = min(max((other.served.end for other in begun), default=first), first + 1)
 
     def standing(other: Version) -> tuple[int, float]:
         latest = int(other.served.buckets[other.served.buckets <= first][-1])
         return latest, _size(other.served, latest)
 
-    return max(
-        (each for each in older if (each.served.buckets[:1] <= first).any()), key=standing, default=None
-    )
+    return max((other for other in begun if other.served.end >= last_end), key=standing, default=None)
 
 
 def _oldest_first(histories: Mapping[str, History], challengers: set[str]) -> list[str]:
