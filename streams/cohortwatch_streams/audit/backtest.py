@@ -7,7 +7,7 @@ from msgspec import Struct
 from cohortwatch.report.model import Comparison, Finding
 
 
-class Episode(Struct, kw_only=True):
+class RaisedFinding(Struct, kw_only=True):
     raised_at: datetime
     confirmed_at: datetime | None = None  # when it would have paged
     resolved_at: datetime | None = None  # None while it still holds at the end
@@ -30,7 +30,7 @@ class Backtest(Struct, kw_only=True):
     start: datetime | None = None
     end: datetime | None = None
     evaluations: int = 0
-    findings: list[Episode] = []
+    findings: list[RaisedFinding] = []
     verdicts: list[Turn] = []
     blind_spots: list[str] = []  # at the end
 
@@ -38,7 +38,7 @@ class Backtest(Struct, kw_only=True):
 class BacktestRecorder:
     def __init__(self, monitor: str) -> None:
         self.result = Backtest(monitor=monitor)
-        self._ongoing: dict[str, Episode] = {}
+        self._ongoing: dict[str, RaisedFinding] = {}
         self._verdicts: dict[tuple[int | None, str], str] = {}
 
     def add(self, at: datetime, comparisons: list[Comparison], findings: list[Finding]) -> None:
@@ -49,7 +49,7 @@ class BacktestRecorder:
             ongoing.pop(gone).resolved_at = at
         for finding in findings:
             if finding.id not in ongoing:
-                ongoing[finding.id] = Episode(raised_at=at, finding=finding)
+                ongoing[finding.id] = RaisedFinding(raised_at=at, finding=finding)
                 result.findings.append(ongoing[finding.id])
             episode = ongoing[finding.id]
             if finding.certainty == "confirmed" and episode.confirmed_at is None:

@@ -20,7 +20,7 @@ from cohortwatch.monitor.rules import ChangeRule
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.model import Finding, Window
 from cohortwatch.report.words import during
-from cohortwatch_streams.audit.backtest import Backtest, Episode
+from cohortwatch_streams.audit.backtest import Backtest, RaisedFinding
 from cohortwatch_streams.audit.dating import dated
 
 HEADLINE_METRIC = {"binary": "false_negative_rate", "multiclass": "accuracy", "numeric": "absolute_error"}
@@ -29,8 +29,8 @@ _START = from_datetime(datetime(2001, 1, 1, tzinfo=UTC))
 _USUAL_BLOCKS = 100
 
 
-class RowEpisode(Struct, kw_only=True):
-    """An `Episode` whose moments are numbers of rows read."""
+class RaisedByRows(Struct, kw_only=True):
+    """A `RaisedFinding` whose moments are numbers of rows read."""
 
     raised_at: int
     confirmed_at: int | None
@@ -51,7 +51,7 @@ class RowBacktest(Struct, kw_only=True):
     start: int
     end: int
     evaluations: int
-    findings: list[RowEpisode]
+    findings: list[RaisedByRows]
     verdicts: list[RowTurn]
     blind_spots: list[str]
 
@@ -97,14 +97,14 @@ class Blocks:
             blind_spots=blind_spots,
         )
 
-    def _episode(self, episode: Episode) -> RowEpisode:
+    def _episode(self, episode: RaisedFinding) -> RaisedByRows:
         finding, window = episode.finding, episode.finding.window
         first = self._read_by(window.start) + 1 if window.start else 1
         last = self._read_by(window.end or episode.confirmed_at or episode.raised_at)
         summary = finding.summary
         if dates := during(window):
             summary = summary.replace(dates, f" in rows {first:,} to {last:,}")
-        return RowEpisode(
+        return RaisedByRows(
             raised_at=self._read_by(episode.raised_at),
             confirmed_at=self._read_by(episode.confirmed_at) if episode.confirmed_at else None,
             resolved_at=self._read_by(episode.resolved_at) if episode.resolved_at else None,

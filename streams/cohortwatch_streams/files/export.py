@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from cohortwatch.errors import BadInput
 from cohortwatch.monitor.inputs import Input
-from cohortwatch_streams.files.frames import Frame
+from cohortwatch_streams.files.frames import InMemory
 from cohortwatch_streams.files.streams import encoding_of, find_files, kind_of
 from cohortwatch_streams.files.table import Chunk, Table
 from cohortwatch_streams.files.typed import Parquet
@@ -62,7 +62,7 @@ class Export:
 
     def parts(self, source: Input) -> Iterator[Part]:
         if not self.on_disk:
-            yield Part(self.name, Frame(self.data))
+            yield Part(self.name, InMemory(self.data))
             return
         for path in find_files(self.data):
             with blaming(str(path)):

@@ -11,7 +11,7 @@ from cohortwatch_streams.files.table import CHUNK_ROWS
 from cohortwatch_streams.files.typed import Typed, as_pandas_shows
 
 
-class Frame(Typed):
+class InMemory(Typed):
     """A pandas or polars frame, an Arrow table, or a dict of columns. Only mapped columns are converted."""
 
     first_row = 0

@@ -16,20 +16,20 @@ _OUTCOMES = {
 
 
 @dataclass(frozen=True)
-class Table:
+class Grid:
     header: list[str]
     rows: list[list[str]]
     names: int  # how many columns at the left hold names; the rest hold figures
 
 
-def cases(report: Report) -> Table:
+def cases(report: Report) -> Grid:
     rows = report.cohorts
     columns = {name.title(): name for name in ("eligible", "mature", "pending", "missing")}
     if any(row.defaulted for row in rows):
         columns["By default"] = "defaulted"
     if rows and all(row.true_positives is not None for row in rows):
         columns |= _OUTCOMES
-    return Table(
+    return Grid(
         ["Cohort", "Version", *columns],
         [
             [
@@ -43,8 +43,8 @@ def cases(report: Report) -> Table:
     )
 
 
-def versions(report: Report) -> Table:
-    return Table(
+def versions(report: Report) -> Grid:
+    return Grid(
         ["Version", "Decisions", "Threshold", "Cases"],
         [
             [

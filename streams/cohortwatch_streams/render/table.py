@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from cohortwatch.report.model import Comparison, MetricInfo, Report
 from cohortwatch_streams.render import sections, wording
 from cohortwatch_streams.render.attention import by_urgency, headline
-from cohortwatch_streams.render.sections import Table
+from cohortwatch_streams.render.sections import Grid
 from cohortwatch_streams.render.wording import Scale
 
 WIDTH = 110
@@ -55,7 +55,7 @@ def _metric(report: Report, metric: MetricInfo) -> Iterator[str]:
     budget = wording.budget(metric)
     title = wording.capitalised(metric.title) + (f" (budget: {budget})" if budget else "")
     header = ["Cohort", "Version", "Cases", "Estimate", "Interval", "Worst case", ""]
-    return _table(title, Table(header, rows, names=2))
+    return _table(title, Grid(header, rows, names=2))
 
 
 def _comparison(report: Report, comparison: Comparison) -> Iterator[str]:
@@ -83,7 +83,7 @@ def _comparison(report: Report, comparison: Comparison) -> Iterator[str]:
         f"{wording.window(comparison.window)})"
     )
     header = ["Cohort", "Verdict", "Cases", "Missing", "Gain", "Interval", "Worst case"]
-    yield from _table(title, Table(header, rows, names=2))
+    yield from _table(title, Grid(header, rows, names=2))
 
 
 def _list(title: str, items: list[str]) -> Iterator[str]:
@@ -100,7 +100,7 @@ def _prose(text: str, bullet: str = "") -> Iterator[str]:
     )
 
 
-def _table(title: str, table: Table) -> Iterator[str]:
+def _table(title: str, table: Grid) -> Iterator[str]:
     # rich.table takes seconds over thousands of rows, and drops digits to fit a narrow terminal.
     if not table.rows:
         return
