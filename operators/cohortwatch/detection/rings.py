@@ -58,11 +58,12 @@ def leeway_at(windows: Windows, end: int) -> float:
     """How far the evidence that is left may fall short of a finding's level.
 
     The level is proved, and so has room to spare. That is spent where dispersion is small and well known.
-    Where rings have only begun to show, more than the level is asked.
+    Where rings have only begun to show, or are large and so have long tails, more than the level is asked.
     """
     dispersion, known = float(windows.dispersion(end)), min(end / _WELL_KNOWN, 1.0)
     spare = _LEEWAY * known * min(_SMALL_RINGS / dispersion, 1.0) ** 2
-    return spare - _LEEWAY * (1 - known) * min(dispersion - 1, 1.0)
+    doubt = max((1 - known) * min(dispersion - 1, 1.0), min(dispersion / LARGE_RING, 1.0) ** 2 / 2)
+    return spare - _LEEWAY * doubt * (dispersion > 1)
 
 
 def _days(timeline: Timeline, start: int, end: int) -> Ints:

@@ -14,11 +14,10 @@ from cohortwatch.detection.windows import Windows
 from cohortwatch.instants import WEEK
 
 STOPPED = 0.2  # of the quietest earlier stretch
-_ALL_BUT_NOTHING = 0.02  # the same, before a whole week has shown how quiet a lull can be
+_ALL_BUT_NOTHING = 0.025  # the same, before a whole week has shown how quiet a lull can be
 _SHORTER = 0.8  # an earlier lull of this share of the length will do, since lulls vary
 _KNOWN_LULLS = 24  # times the window's length: so much of the past must have periods as short as it
 _EVIDENCE = 3.0  # the log likelihood ratio against that much
-_LEAST_DUE = 15  # so that a stop is told from chance even where hardly any would be allowed
 
 
 def has_stopped(windows: Windows, timeline: Timeline, start: int, end: int, unfinished: bool) -> bool:
@@ -36,17 +35,17 @@ def has_stopped(windows: Windows, timeline: Timeline, start: int, end: int, unfi
     if windows.question.stop == "cases":
         # A cohort's share also falls when another surges, so its cases are counted by the hour.
         cases, exposure = _stretches(present, time, time, length)
-        return knows_lulls and _far_under(seen, (cases / exposure).min() * duration)
+        return knows_lulls and _far_under(seen, STOPPED * (cases / exposure).min() * duration)
 
     flags, cases = _stretches(present, running(size), time, length)
     quietest = (flags / cases).min()
-    if quietest * now.size >= _LEAST_DUE and seen <= _ALL_BUT_NOTHING * quietest * now.size:
+    if _far_under(seen, _ALL_BUT_NOTHING * quietest * float(now.size)):
         return True
     # A calm between attacks may be the longest yet, but is no calmer than the short ones.
     while (length := length / 2) >= timeline.durations[start - 1] / 2:
         flags, cases = _stretches(present, running(size), time, length)
         quietest = min(quietest, ((flags + 2 * np.sqrt(flags) + 2) / cases).min())
-    return knows_lulls and not unfinished and _far_under(seen, quietest * float(now.size))
+    return knows_lulls and not unfinished and _far_under(seen, STOPPED * quietest * float(now.size))
 
 
 def _knows_lulls(timeline: Timeline, start: int, end: int) -> bool:
@@ -71,6 +70,5 @@ def _stretches(present: Floats, exposure: Floats, time: Floats, length: float) -
     return Sample(present[lasts] - present[firsts], exposure[lasts] - exposure[firsts])
 
 
-def _far_under(seen: float, due: float) -> bool:
-    allowed = STOPPED * due
+def _far_under(seen: float, allowed: float) -> bool:
     return bool(seen < allowed and allowed - seen + seen * np.log(max(seen, 1) / allowed) >= _EVIDENCE)
