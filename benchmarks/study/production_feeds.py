@@ -122,7 +122,8 @@ def inverted_release(rng, setting):
     ledger = ledger_of({"v1": observed(truth, truth * ONLY_POSITIVES)})
     findings = Reporter(monitor).decisions(ledger, setting.matured(60), labels_complete=True)[1]
     return any(
-        f.certainty == "confirmed" and f.metric == FNR and not f.cohort and f.estimate > 0.7 for f in findings
+        f.certainty == "confirmed" and f.metric == FNR and not f.cohort and (f.estimate or 0) > 0.7
+        for f in findings
     )
 
 

@@ -187,7 +187,7 @@ def _lapses(feed: _Feed, accounted: _Feed, slot: int, subject: _Class, level: fl
         sure = subject.expects_labels or stopped or lost >= _SURELY * error
         proven = shortfall > 0 and ((sure and lost >= shortfall / 2) or (stopped and subject.blocking))
         # A feed that stops loses the slowest labels of earlier decisions first, so it dwindles by steps.
-        if proven or now.mean <= lapsed_to:
+        if proven or (now.mean <= lapsed_to and lost >= shortfall / 4):
             yield from (*unproven, lapse)
             lapsed_to, unproven = lapse.share, []
         else:
