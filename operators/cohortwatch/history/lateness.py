@@ -40,11 +40,12 @@ def still_to_come(
     past_maturity = frame.end - (mature.buckets + frame.ends(mature.buckets)) / 2
     scale = _MEAN_DELAY * lateness.maturity
     arrived = np.minimum(np.expm1(-past_maturity / scale) / np.expm1(-wait / scale), 1.0)
+    exposure = (cases * arrived).sum()
     # In a monitor's first days few late labels have had time to come, so their number is bounded from above.
     seen = lateness.late[predicted]
-    late_share = (seen + 2 * sqrt(seen) + 1) / (cases * arrived).sum()
+    late_share = (seen + 2 * sqrt(seen) + 1) / exposure
     # Likewise those beyond retention show as orphans only once cases have been that old for a while.
     overdue = max(lateness.overdue, min(1 - (past_maturity[0] - wait) / scale, 1.0))
-    share: Floats = late_share * (1 - arrived) + (seen / (cases * arrived).sum()) * overdue
+    share: Floats = late_share * (1 - arrived) + (seen / exposure) * overdue
     negligible = (share * cases).sum() < _NEGLIGIBLE * labelled[share > 0].sum()
     return np.zeros(len(cases)) if negligible else share
