@@ -197,6 +197,7 @@ def _gains(monitor: Monitor, metric: Metric, evidence: Evidence, judgement: Judg
                 worst_upper=worst_upper,
                 assured=assured,
                 dispersion=round(float(evidence.dispersion[slot]), 2),
+                effective_cases=round(evidence.denominator[slot] / evidence.dispersion[slot]),
                 verdict="better" if better else "worse" if worse else "undecided",
                 blocks=bool(judgement.blocks[slot]),
                 cases_needed=_roughly(judgement.cases_needed[slot]),

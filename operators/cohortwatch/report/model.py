@@ -31,6 +31,7 @@ class Rate(Record, frozen=True, kw_only=True):
     worst_upper: float | None
     adjusted: bool = False  # labels are uneven, so the estimate is reweighted and not the plain quotient
     dispersion: float = 1.0  # the intervals count this many cases as one, since cases fail together
+    effective_cases: int | None = None  # as many independent cases of equal weight would say as much
 
 
 class CohortReport(Record, frozen=True, kw_only=True):
@@ -110,6 +111,7 @@ class Gain(Record, frozen=True, kw_only=True):
     worst_upper: float | None
     assured: float | None = None  # the least that the gain is, by the one-sided test that promotes
     dispersion: float = 1.0
+    effective_cases: int | None = None
     verdict: Literal["better", "worse", "undecided"]
     blocks: bool = False
     cases_needed: int | None = None  # roughly how many more cases would settle a blocking cohort

@@ -26,6 +26,7 @@ class RateColumns(NamedTuple):
     worst_upper: Column
     adjusted: list[bool]
     dispersion: list[float]
+    effective_cases: list[int]
 
     def rates(self) -> list[Rate]:
         return [
@@ -39,8 +40,9 @@ class RateColumns(NamedTuple):
                 worst_upper=d,
                 adjusted=adjusted,
                 dispersion=dispersion,
+                effective_cases=effective,
             )
-            for k, n, estimate, a, b, c, d, adjusted, dispersion in zip(*self, strict=True)
+            for k, n, estimate, a, b, c, d, adjusted, dispersion, effective in zip(*self, strict=True)
         ]
 
 
@@ -68,6 +70,7 @@ def rate_columns(
         column(np.where(estimated, np.maximum(worst[1], labelled[1]), worst[1]), has_cases),
         (estimated & (fair.count != observed.count)).tolist(),
         dispersion.round(2).tolist(),
+        np.rint(fair.count / dispersion).astype(np.int64).tolist(),
     )
 
 
