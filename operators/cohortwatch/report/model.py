@@ -178,6 +178,50 @@ class Finding(Record, frozen=True, kw_only=True):
     blind_spots: list[str] = []
 
 
+class FindingSpan(Record, frozen=True, kw_only=True):
+    """One spell of a finding. Each time is that of the last decisions which it took to show this."""
+
+    opened: datetime
+    confirmed: datetime | None
+    resolved: datetime | None  # None while it holds
+    finding: Finding  # over the window that shows it best
+
+
+class VerdictSpan(Record, frozen=True, kw_only=True):
+    """One spell of a verdict. Its times are those of decisions too."""
+
+    rule: int | None
+    incumbent: str
+    challenger: str
+    metric: str
+    verdict: Verdict
+    start: datetime
+    end: datetime | None  # None for the latest
+    reasons: list[str]  # at its start
+
+
+class Announcement(Record, frozen=True, kw_only=True):
+    """An alert that a worker sent, or a new answer of its gate."""
+
+    at: datetime  # the report's `as_of`
+    status: Literal["suspected", "confirmed", "resolved"] | Verdict
+    finding: str | None  # its id; None for a verdict
+    summary: str
+
+
+class Past(Record, frozen=True, kw_only=True):
+    """Each list has the newest first.
+
+    Spans are replayed from today's counts under today's rules, so they cover loaded history and files.
+    Announcements are what workers did say, whatever labels or rules have changed since.
+    """
+
+    findings: list[FindingSpan] = []
+    findings_left_out: int = 0
+    verdicts: list[VerdictSpan] = []
+    announcements: list[Announcement] = []
+
+
 class Report(Record, frozen=True, kw_only=True):
     monitor: str
     owner: str
@@ -194,6 +238,7 @@ class Report(Record, frozen=True, kw_only=True):
     comparisons: list[Comparison]
     findings: list[Finding]
     series: list[Series] = []
+    history: Past = Past()
     blind_spots: list[str]
     intake: Intake
     evaluated_at: datetime | None = None  # the wall clock, set by whoever publishes the report
