@@ -12,6 +12,7 @@ LIVE_VERSIONS = 200
 VERSION_CHARACTERS = 200
 EVENTS_PER_ID = 1_000
 SHARDS = 256
+LEAST_CHANCE = 1e-9  # with which a case can have been observed
 FUTURE = DAY  # how far an event may be ahead of the clock
 MONITOR_BYTES = 1 << 20
 MONITOR_VALUES = 50_000

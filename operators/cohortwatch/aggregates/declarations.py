@@ -16,6 +16,7 @@ from cohortwatch.aggregates.ledger import DISPUTED, GRID, SILENT, UNIT, Ints
 from cohortwatch.mapping.facts import Predictions, Rows
 from cohortwatch.monitor.measures import Floats
 from cohortwatch.monitor.spec import Monitor
+from cohortwatch.schema.layout import Encoding
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,10 @@ class Cases:
     predictions: Predictions  # one a case
     label: Ints  # the class, SILENT or DISPUTED
     value: NDArray[np.floating]  # the label's value, where there is one
+    labelled_at: Ints  # and its time
 
     def __getitem__(self, rows: Rows) -> "Cases":
-        return Cases(self.predictions[rows], self.label[rows], self.value[rows])
+        return Cases(self.predictions[rows], self.label[rows], self.value[rows], self.labelled_at[rows])
 
 
 class Term(NamedTuple):
@@ -44,7 +46,7 @@ class Aggregate:
     terms: Callable[..., Iterable[Term]]
     paired: bool = False  # it is kept for two versions, over the ids that both scored
     variants: Callable[[Monitor], Iterable[str]] = lambda monitor: [""]  # a table each; none turns it off
-    needs_score: bool = False
+    needs: tuple[str, ...] = ()  # the score, or optional columns: facts without them are not counted
 
 
 def _classes(monitor: Monitor) -> range:
@@ -95,23 +97,23 @@ AGGREGATES = {
         keys=lambda monitor: _GRID_KEYS,
         terms=_values,
         variants=lambda monitor: monitor.measures,
-        needs_score=True,
+        needs=("score",),
     ),
     "differences": Aggregate(
         keys=lambda monitor: _GRID_KEYS,
         terms=_differences,
         paired=True,
         variants=lambda monitor: monitor.measures,
-        needs_score=True,
+        needs=("score",),
     ),
 }
 
 
-def counted(monitor: Monitor, *, scored: bool = True) -> list[tuple[str, str]]:
-    """Each aggregate and variant that the monitor keeps, of predictions with or without a score."""
+def counted(monitor: Monitor, encoding: Encoding) -> list[tuple[str, str]]:
+    """Each aggregate and variant that the monitor keeps of predictions with this encoding."""
     return [
         (name, variant)
         for name, aggregate in AGGREGATES.items()
-        if scored or not aggregate.needs_score
+        if all(map(encoding.has, aggregate.needs))
         for variant in aggregate.variants(monitor)
     ]

@@ -37,7 +37,7 @@ class Ledgers:
         self._monitor = monitor
         encoding = encoding_of(monitor)
         self._layout = layout_for(monitor, encoding)
-        self._counted = set(counted(monitor, scored=encoding.scored))
+        self._counted = set(counted(monitor, encoding))
         self._projections: dict[Layout, Projection] = {}
         self._unpacked: dict[TableKey, tuple[Any, _Parts, Any]] = {}
         for kind, _ in self._counted:

@@ -31,7 +31,7 @@ class TableKey(NamedTuple):
 
 def layout_for(monitor: Monitor, encoding: Encoding) -> Layout:
     """Where the monitor counts facts of this encoding."""
-    names = {variant or name for name, variant in counted(monitor, scored=encoding.scored)}
+    names = {variant or name for name, variant in counted(monitor, encoding)}
     return Layout.of(encoding.axes, monitor.intersections, names)
 
 

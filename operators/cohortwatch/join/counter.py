@@ -118,7 +118,7 @@ class CaseCounter:
             self._layouts[encoding.first_cell] = layout_for(monitor, encoding)
         layout = self._layouts[encoding.first_cell]
         terms = []
-        for name, variant in counted(monitor, scored=encoding.scored):
+        for name, variant in counted(monitor, encoding):
             if AGGREGATES[name].paired == bool(other):
                 table = TableKey(name, variant, versions, layout)
                 packing = Packing.of(table, monitor)

@@ -114,7 +114,9 @@ def ranges(starts: Rows, lengths: Rows) -> Rows:
 
 def _tie_breakers(facts: Facts) -> list[NDArray[Any]]:
     if isinstance(facts, Predictions):
-        return [facts.check, facts.version, facts.time, facts.predicted, facts.score, facts.cell]
+        first = ("check", "version", "time", "predicted", "score", "cell")
+        optional = (column for name, column in facts.named.items() if name not in ("key", *first))
+        return [*map(facts.column, first), *optional]
     return facts.columns[1:]
 
 

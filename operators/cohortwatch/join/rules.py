@@ -84,7 +84,8 @@ def join(monitor: Monitor, events: Events, past: Past) -> tuple[Cases, dict[str,
     if len(past.encodings) > 1:
         rivals = rivals[~_mapped_again(rivals, past)]
     predictions, labels = rivals[is_earliest_of_its_case(rivals)], events.labels
-    cases = Cases(predictions, np.full(len(predictions), SILENT), np.zeros_like(predictions.score))
+    silent, never = np.full(len(predictions), SILENT), np.zeros(len(predictions), np.int64)
+    cases = Cases(predictions, silent, np.zeros_like(predictions.score), never)
     tallies = {
         "conflicts": len(rivals) - len(predictions),
         "duplicates": len(events.predictions) - len(rivals),
@@ -103,7 +104,7 @@ def join(monitor: Monitor, events: Events, past: Past) -> tuple[Cases, dict[str,
     label = np.zeros(len(rows), np.int64) if monitor.task == "numeric" else value.astype(np.int64)
     label[withdrawn] = SILENT
     label[histories.disputed[rows]] = DISPUTED
-    cases.label[joined] = label
+    cases.label[joined], cases.labelled_at[joined] = label, labels.time[rows]
 
     last_decided = np.full(len(histories.starts), -_NEVER - 1)
     np.maximum.at(last_decided, history, decided)

@@ -59,5 +59,4 @@ def _merge(runs: list[F]) -> F:
     if len(runs) == 1:
         return runs[0]
     order = np.argsort(np.concatenate([run.key for run in runs]), kind="stable")
-    columns = zip(*(run.columns for run in runs), strict=True)
-    return type(runs[0])(*(np.concatenate(column).take(order) for column in columns))
+    return type(runs[0])(**{name: column.take(order) for name, column in runs[0].concatenated_columns(runs)})

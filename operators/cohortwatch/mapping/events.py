@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cohortwatch.mapping.batch import Batch
 from cohortwatch.mapping.cells import read_cells
+from cohortwatch.mapping.design import design_fields, read_design
 from cohortwatch.mapping.facts import INELIGIBLE, WITHDRAWN, F, Labels, Predictions, VersionCodes
 from cohortwatch.mapping.ids import read_ids, row_ids
 from cohortwatch.mapping.log_order import LogOrder
@@ -37,6 +38,7 @@ def paths(monitor: Monitor, side: Side) -> list[str]:
         fields.append(monitor.labels.label)
     else:
         fields += [predictions.version, predictions.score, predictions.prediction, *predictions.eligible]
+        fields += design_fields(predictions)
         fields += [dimension.source(name) for name, dimension in monitor.cohorts.items()]
     return list(dict.fromkeys(filter(None, map(path_of, fields))))
 
@@ -54,6 +56,7 @@ def map_predictions(
     ineligible = batch.set_aside(~batch.passing(source.eligible))
     predicted, score = read_decisions(batch, monitor, versions, version_of_row)
     cell = read_cells(batch, monitor)
+    design = dict(read_design(batch, columns, source, key))
     cell[ineligible], predicted[ineligible], score[ineligible] = INELIGIBLE, 0, 0
     batch.open[ineligible] = True
 
@@ -62,7 +65,7 @@ def map_predictions(
         score = score.clip(-_LARGEST_SCORE, _LARGEST_SCORE).astype(np.float32) + 0  # type: ignore[assignment]
     codes = list(map(VersionCodes().of, versions))
     version = np.array(codes, np.uint32).take(version_of_row)
-    facts = _facts(Predictions, monitor, batch, [key, check, time, version, cell, predicted, score])
+    facts = _facts(Predictions, monitor, batch, [key, check, time, version, cell, predicted, score], **design)
     kept = np.bincount(version_of_row[batch.open]).nonzero()[0].tolist()
     names = {codes[index]: versions[index] for index in kept}
     return Mapped(facts, batch.open.nonzero()[0], sorted(batch.refusals), filtered, _NO_ROWS, names)
@@ -109,6 +112,8 @@ def _ids(batch: Batch, monitor: Monitor, side: Side) -> tuple[NDArray[np.uint64]
     return row_ids(batch.read(ROW)) if field == ROW else read_ids(batch, field)
 
 
-def _facts(kind: type[F], monitor: Monitor, batch: Batch, columns: list[NDArray[Any]]) -> F:
+def _facts(
+    kind: type[F], monitor: Monitor, batch: Batch, columns: list[NDArray[Any]], **optional: NDArray[Any]
+) -> F:
     typed = zip(columns, kind.dtypes(monitor.task), strict=True)
-    return kind(*(column.astype(dtype, copy=False) for column, dtype in typed))[batch.open]
+    return kind(*(column.astype(dtype, copy=False) for column, dtype in typed), **optional)[batch.open]

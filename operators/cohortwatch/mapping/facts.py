@@ -1,7 +1,8 @@
 """Facts: all that is kept of an event, as columns with one row an event."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from enum import IntFlag
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -15,7 +16,18 @@ from cohortwatch.schema.records import Columns, pack_columns, unpack_columns
 # The value of a label event that takes an earlier label back.
 WITHDRAWN = -np.inf
 
+# Clusters, such as customers, are kept only as one of so many groups.
+CLUSTER_GROUPS = 32
+
 Rows = NDArray[np.intp]
+
+
+class Observation(IntFlag):
+    """What a prediction says of its case's label. No flag means that it can come. The values are stored."""
+
+    PASSED_OVER = 1  # it was not drawn, and the cases that were stand for it
+    HIDDEN = 2  # it had no chance, so nothing stands for it
+    UNSAID = 4  # beside one of those: the event lacks the fields, as a shadow's may
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +39,12 @@ class Facts:
     time: NDArray[np.int64]
 
     _DTYPES: ClassVar[tuple[str, ...]]
+    # These follow the others. Each is None unless the monitor maps it, and zero for facts from before it did.
+    _OPTIONAL: ClassVar[dict[str, str]] = {}
 
     @classmethod
     def dtypes(cls, task: Task) -> list[np.dtype[Any]]:
+        """Of the columns that are always there."""
         # Only a numeric outcome needs double precision, and these columns are most of a worker's memory.
         real = "<f8" if task == "numeric" else "<f4"
         return [np.dtype(real if code == "real" else code) for code in cls._DTYPES]
@@ -43,32 +58,48 @@ class Facts:
         filled = [batch for batch in batches if len(batch)] or [batches[0]]
         if len(filled) == 1:
             return filled[0]
-        return cls(*map(np.concatenate, zip(*(batch.columns for batch in filled), strict=True)))
+        return cls(**dict(cls.concatenated_columns(filled)))
+
+    @staticmethod
+    def concatenated_columns(batches: Sequence["Facts"]) -> Iterator[tuple[str, NDArray[Any]]]:
+        for name in {name: None for batch in batches for name in batch.named}:
+            yield name, np.concatenate([batch.column(name) for batch in batches])
 
     @classmethod
     def unpacked(cls, packed: Columns, task: Task) -> Self:
-        names = (field.name for field in fields(cls))
-        return cls(*unpack_columns(packed, dict(zip(names, cls.dtypes(task), strict=True))))
+        wanted = dict(zip((field.name for field in fields(cls)), cls.dtypes(task), strict=False))
+        wanted |= {name: np.dtype(code) for name, code in cls._OPTIONAL.items() if name in packed}
+        return cls(**dict(zip(wanted, unpack_columns(packed, wanted), strict=True)))
 
     def packed(self) -> Columns:
         """Columns are stored by name, so one that is added needs no new format."""
-        return pack_columns(vars(self)) if len(self) else {}
+        return pack_columns(self.named) if len(self) else {}
+
+    @property
+    def named(self) -> dict[str, NDArray[Any]]:
+        """The columns that are there."""
+        return {name: column for name, column in vars(self).items() if column is not None}
 
     @property
     def columns(self) -> list[NDArray[Any]]:
-        return list(vars(self).values())
+        return list(self.named.values())
+
+    def column(self, name: str) -> NDArray[Any]:
+        """Zeros for an optional column that is not there."""
+        column: NDArray[Any] | None = getattr(self, name)
+        return np.zeros(len(self), self._OPTIONAL[name]) if column is None else column
 
     def __len__(self) -> int:
         return len(self.key)
 
     def __getitem__(self, rows: Rows | NDArray[np.bool_] | slice) -> Self:
         if isinstance(rows, slice):
-            return type(self)(*(column[rows] for column in self.columns))
+            return type(self)(**{name: column[rows] for name, column in self.named.items()})
         if rows.dtype == np.bool_:
             if rows.all():
                 return self
             rows = np.flatnonzero(rows)
-        return type(self)(*(column.take(rows) for column in self.columns))
+        return type(self)(**{name: column.take(rows) for name, column in self.named.items()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +108,14 @@ class Predictions(Facts):
     cell: NDArray[np.uint32]  # see `Cohorts`, and once it is stored, `Encoding`
     predicted: NDArray[np.uint8]  # the class; 1 is positive in a binary task, and a numeric task has only 0
     score: NDArray[np.floating]  # the score or the numeric prediction; 0 where the monitor maps neither
+    unserved: NDArray[np.bool_] | None = None  # it fails `served`
+    observation: NDArray[np.uint8] | None = None  # see `Observation`
+    chance: NDArray[np.float32] | None = None  # with which it was to be observed; 0 where that is not known
+    weight: NDArray[np.float32] | None = None  # before the cap
+    cluster: NDArray[np.uint8] | None = None  # from 1 to CLUSTER_GROUPS
 
     _DTYPES = ("<u8", "<u4", "<i8", "<u4", "<u4", "u1", "real")
+    _OPTIONAL = {"unserved": "?", "observation": "u1", "chance": "<f4", "weight": "<f4", "cluster": "u1"}
 
 
 @dataclass(frozen=True, eq=False)

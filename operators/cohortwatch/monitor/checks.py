@@ -29,6 +29,7 @@ def check_monitor(monitor: Monitor) -> None:
     _check_task(monitor)
     _check_decision(monitor)
     _check_default(monitor)
+    _check_design(monitor)
     _check_cohorts(monitor)
     check_rules(monitor)
     for index, rule in enumerate(monitor.comparisons):
@@ -74,10 +75,21 @@ def _check_durations(monitor: Monitor) -> None:
 
 def _check_input(monitor: Monitor, side: Side) -> None:
     source = monitor.input(side)
-    for key in ("id", "time", "version", "score", "prediction", "label"):
+    for key in (
+        "id",
+        "time",
+        "version",
+        "score",
+        "prediction",
+        "label",
+        "observed_chance",
+        "weight",
+        "cluster",
+    ):
         _check_field(getattr(source, key, None), f"{side}.{key}")
-    for key in ("where", "eligible"):
-        for path, allowed in getattr(source, key, {}).items():
+    for key in ("where", "eligible", "served", "observed"):
+        conditions = getattr(source, key, {})
+        for path, allowed in conditions.items() if isinstance(conditions, dict) else ():
             _check_field(path, f"{side}.{key}")
             _need(listed(allowed), f"{side}.{key}.{path}", "lists no value, so nothing would pass")
     _need(source.id is None or path_of(source.id), f"{side}.id", "cannot be a constant")
@@ -182,6 +194,23 @@ def _check_default(monitor: Monitor) -> None:
         _need(within, "labels.default", "must be a number, and within `range` if there is one")
         cause = "needs `labels.time`, without which a dead label feed would look like silence"
         _need(labels.time or not (monitor.timed and labels.topic), "labels.default", cause)
+
+
+def _check_design(monitor: Monitor) -> None:
+    source = monitor.predictions
+    if source.observed in ("flagged", "unflagged"):
+        _need(
+            monitor.task == "binary", "predictions.observed", "names flags, so it needs a yes-or-no outcome"
+        )
+        cause = "must say which cases were drawn, as in `{reviewed: true}`, to go with `observed_chance`"
+        _need(not source.observed_chance, "predictions.observed", cause)
+    _need(source.version or not source.served, "predictions.served", "needs `version`")
+    _need(source.weight or not source.weight_cap, "predictions.weight_cap", "needs `weight`")
+    if source.weight:
+        _need(monitor.task == "binary", "predictions.weight", "is only for a yes-or-no outcome")
+        cause = "is required with `weight`: the most that one case can weigh, such as the 99th percentile"
+        _need(source.weight_cap and math.isfinite(source.weight_cap), "predictions.weight_cap", cause)
+    _need(source.cluster is None or path_of(source.cluster), "predictions.cluster", "cannot be a constant")
 
 
 def _check_cohorts(monitor: Monitor) -> None:

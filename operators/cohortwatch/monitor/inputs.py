@@ -101,6 +101,28 @@ class PredictionInput(Input, frozen=True, kw_only=True):
     threshold_changes: list[ThresholdChange] = []
     prediction: Field | None = None
     eligible: Filter = {}
+    served: Filter = {}
+    observed: Literal["all", "flagged", "unflagged"] | Filter = "all"
+    observed_chance: Field | None = None
+    weight: Field | None = None
+    weight_cap: Annotated[float, Meta(gt=0)] | None = None
+    cluster: Field | None = None
+
+    @property
+    def observed_paths(self) -> Filter:
+        return {} if isinstance(self.observed, str) else self.observed
+
+    @property
+    def optional_columns(self) -> list[str]:
+        """Those that its facts have."""
+        mapped = {
+            "unserved": self.served,
+            "observation": self.observed_paths or self.observed_chance,
+            "chance": self.observed_chance,
+            "weight": self.weight,
+            "cluster": self.cluster,
+        }
+        return [name for name, field in mapped.items() if field]
 
     def threshold_of(self, version: str) -> float | None:
         for change in self.threshold_changes:

@@ -64,12 +64,16 @@ def axes_of(monitor: Monitor) -> list[Axis]:
     ]
 
 
-class Encoding(Struct, frozen=True, kw_only=True):
+class Encoding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How predictions were mapped. Their cells count up from `first_cell`."""
 
     first_cell: int = 0
     axes: list[Axis]
     scored: bool  # whether their `score` column means anything
+    optional_columns: list[str] = []
+
+    def has(self, column: str) -> bool:
+        return self.scored if column == "score" else column in self.optional_columns
 
     @property
     def end_cell(self) -> int:
@@ -91,7 +95,10 @@ def encoding_of(monitor: Monitor, after: Encoding | None = None) -> Encoding:
     """The encoding that follows `after`, which is that very one unless the file maps differently."""
     scored = monitor.task == "numeric" or monitor.predictions.score is not None
     first_cell = after.first_cell if after else 0
-    encoding = Encoding(first_cell=first_cell, axes=axes_of(monitor), scored=scored)
+    optional = monitor.predictions.optional_columns
+    encoding = Encoding(
+        first_cell=first_cell, axes=axes_of(monitor), scored=scored, optional_columns=optional
+    )
     if after is None or encoding == after:
         return encoding
     first_cell = after.end_cell

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ class Spill:
         self._monitor, self._folder = monitor, folder
         self._piles_a_shard = max(_PILES // monitor.shards, 1)
         self._held: list[Facts] = []
+        self._row_types: dict[type[Facts], np.dtype[Any]] = {}
 
     def add(self, facts: Facts) -> None:
         if self._held and (type(facts) is not type(self._held[0]) or sum(map(len, self._held)) > _HELD):
@@ -31,7 +33,9 @@ class Spill:
         facts, self._held = self._held[0].concatenate(self._held), []
         piles = shard_of(facts, self._monitor.shards) * np.uint16(self._piles_a_shard)
         piles += (facts.key % np.uint64(self._piles_a_shard)).astype(np.uint16)
-        rows = np.rec.fromarrays(facts[np.argsort(piles, kind="stable")].columns)
+        row_type = np.dtype([(name, column.dtype) for name, column in facts.named.items()])
+        self._row_types[type(facts)] = row_type
+        rows = np.rec.fromarrays(facts[np.argsort(piles, kind="stable")].columns, row_type)
         for pile, chunk in enumerate(np.split(rows, np.cumsum(np.bincount(piles))[:-1])):
             with self._path(type(facts), pile).open("ab") as file:
                 chunk.tofile(file)
@@ -51,9 +55,9 @@ class Spill:
         path = self._path(kind, pile)
         if not path.exists():
             return kind.empty(self._monitor.task)
-        rows = np.fromfile(path, np.dtype([("", dtype) for dtype in kind.dtypes(self._monitor.task)]))
+        rows = np.fromfile(path, self._row_types[kind])
         path.unlink()
-        return kind(*(np.ascontiguousarray(rows[name]) for name in rows.dtype.names or ()))
+        return kind(**{name: np.ascontiguousarray(rows[name]) for name in rows.dtype.names or ()})
 
     def _path(self, kind: type[Facts], pile: int) -> Path:
         return self._folder / f"{kind.__name__}-{pile}"
