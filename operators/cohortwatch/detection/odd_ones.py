@@ -8,19 +8,26 @@ from cohortwatch.detection.incidents import Incident
 
 
 def bystanders(incidents: Sequence[Incident]) -> set[Incident]:
-    """The open ones whose cohort is like most, and differs only from an odd one that has its own."""
+    """Those whose cohort is like most, and differs only from an odd one that has its own at that time."""
     by_rule: dict[tuple[str, str, float], dict[Incident, float]] = {}
     for incident in incidents:
         watch = incident.watch
-        if watch.across and watch.metric.better is None and incident.episode.closed is None:
+        if watch.across and watch.metric.better is None:
             rule = watch.metric.name, watch.across, watch.question.allowance.margin
             by_rule.setdefault(rule, {})[incident] = _distance_from_the_median(incident)
     return {
         incident
         for (_, _, allowed), distances in by_rule.items()
         for incident, distance in distances.items()
-        if distance < max(distances.values()) / 2 and not 0 < allowed < distance
+        if any(distance < far / 2 and _coincide(incident, other) for other, far in distances.items())
+        and not 0 < allowed < distance
     }
+
+
+def _coincide(incident: Incident, other: Incident) -> bool:
+    if incident.episode.closed is None:
+        return other.episode.closed is None
+    return incident.window[0] < other.window[1] and other.window[0] < incident.window[1]
 
 
 def _distance_from_the_median(incident: Incident) -> float:

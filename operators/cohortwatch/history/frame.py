@@ -14,7 +14,7 @@ FOREVER = 2**62
 
 @dataclass(frozen=True)
 class Frame:
-    """Buckets before `cutoff` are mature. `end` is the same instant, where there is one to print."""
+    """Buckets before `cutoff` are mature. `end` decides roll-up, and is the same instant in a report."""
 
     start: int | None
     end: int | None

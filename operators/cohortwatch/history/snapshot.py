@@ -1,6 +1,7 @@
 """A ledger as seen at one time."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -25,12 +26,20 @@ class Snapshot:
     """`as_of` is None for a test set, and for a worker that is still reading history.
 
     `labels_complete` is the user's word that no label up to `as_of` is absent, so that the frame need not
-    wait for the latest label.
+    wait for the latest label. With a `cutoff` only earlier decisions are mature, as when looking back.
     """
 
-    def __init__(self, monitor: Monitor, ledger: Ledger, as_of: int | None, labels_complete: bool) -> None:
+    def __init__(
+        self,
+        monitor: Monitor,
+        ledger: Ledger,
+        as_of: int | None,
+        labels_complete: bool,
+        cutoff: int | None = None,
+    ) -> None:
         self.monitor, self.ledger, self.as_of = monitor, ledger, as_of
-        self.frame = frame_of(monitor, ledger, as_of, labels_complete)
+        frame = frame_of(monitor, ledger, as_of, labels_complete)
+        self.frame = frame if cutoff is None else replace(frame, cutoff=cutoff)
         histories = {name: history for name in ledger.cases if len((history := self._history(name)).buckets)}
         challengers = {rule.challenger for rule in monitor.comparisons if rule.challenger}
         self.versions = {each.name: each for each in lineage_of(histories, ledger.pairs, challengers)}

@@ -26,7 +26,7 @@ from cohortwatch.report.rates import point_histograms, rate_columns
 from cohortwatch.report.words import amount, cohort_name, during, margin, place, plural, window_of
 
 # In the id of a finding about whichever version is served. A monitor that maps no version has this one.
-_SERVED = "default"
+SERVED = "default"
 
 
 def finding_id(kind: str, version: str, metric: Metric, cohort: Cohort, *rule: object) -> str:
@@ -41,10 +41,10 @@ def open_findings(
     for track, incidents in found:
         for incident in incidents:
             if incident.episode.closed is None:
-                shown.setdefault((track.apart or _SERVED, incident.slot), []).append(incident)
+                shown.setdefault((track.apart or SERVED, incident.slot), []).append(incident)
     # The first is from the track of all served cases, which is the one to show unless another is surer.
     chosen = {key: max(incidents, key=lambda each: each.confirmed) for key, incidents in shown.items()}
-    findings = _findings(snapshot.monitor, [about for about, _ in chosen], list(chosen.values()))
+    findings = findings_of(snapshot.monitor, [about for about, _ in chosen], list(chosen.values()))
     if not doubts and not (snapshot.silence and snapshot.silence.lapses and watch.metric.basis == "labels"):
         return findings
     return [
@@ -63,7 +63,7 @@ def _lapses(snapshot: Snapshot, incident: Incident) -> list[str]:
 
 
 @remembered
-def _findings(monitor: Monitor, about: Sequence[str], incidents: Sequence[Incident]) -> list[Finding]:
+def findings_of(monitor: Monitor, about: Sequence[str], incidents: Sequence[Incident]) -> list[Finding]:
     """Of one watch."""
     if not incidents:
         return []
