@@ -21,6 +21,19 @@ class Window(Record, frozen=True, kw_only=True):
     end: datetime | None
 
 
+class Forecast(Record, frozen=True, kw_only=True):
+    """What a rate will be among the pending cases, going by their scores. It is not a measurement."""
+
+    estimate: float
+    lower: float
+    upper: float
+    # Its record: the earlier forecasts whose cases have matured, those whose interval held the outcome, and
+    # their mean absolute error.
+    checks: int
+    held: int
+    error: float | None
+
+
 class Rate(Record, frozen=True, kw_only=True):
     numerator: int | float  # a sum of values for a numeric metric
     denominator: int
@@ -31,6 +44,7 @@ class Rate(Record, frozen=True, kw_only=True):
     worst_upper: float | None
     adjusted: bool = False  # labels are uneven, so the estimate is reweighted and not the plain quotient
     dispersion: float = 1.0  # the intervals count this many cases as one, since cases fail together
+    forecast: Forecast | None = None
     effective_cases: int | None = None  # as many independent cases of equal weight would say as much
 
 
@@ -97,6 +111,19 @@ class Series(Record, frozen=True, kw_only=True):
     worst_upper: list[float | None]
 
 
+class ForecastRecord(Record, frozen=True, kw_only=True):
+    """The whole population's earlier forecasts beside what their labels then showed, as parallel lists."""
+
+    version: str
+    metric: str
+    start: list[datetime]  # of the decisions that each was about; neighbours overlap
+    end: list[datetime]
+    estimate: list[float]
+    lower: list[float]
+    upper: list[float]
+    outcome: list[float]
+
+
 class Gain(Record, frozen=True, kw_only=True):
     """The challenger's gain in one cohort: positive is better."""
 
@@ -159,7 +186,8 @@ class Finding(Record, frozen=True, kw_only=True):
     id: str  # the same for as long as this rule holds for this cohort, whichever version is served
     kind: Literal["budget", "gap", "change", "comparison"]
     certainty: Literal["confirmed", "suspected"]
-    basis: Literal["mature", "early_labels", "predictions"] = "mature"
+    basis: Literal["mature", "early_labels", "forecast", "predictions"] = "mature"
+    age: str | None = None  # its counts are of the labels that came within this time of their decision
     owner: str
     version: str  # the latest in the window or, of several that ran together, the one that did most harm
     versions: list[VersionCounts] = []
@@ -238,6 +266,7 @@ class Report(Record, frozen=True, kw_only=True):
     comparisons: list[Comparison]
     findings: list[Finding]
     series: list[Series] = []
+    forecast_records: list[ForecastRecord] = []
     history: Past = Past()
     blind_spots: list[str]
     intake: Intake
