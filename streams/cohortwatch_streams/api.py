@@ -12,7 +12,6 @@ from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
-from msgspec.structs import asdict
 
 from cohortwatch.errors import BadInput
 from cohortwatch.instants import from_datetime, parse_duration
@@ -49,7 +48,7 @@ class Options(Sketch, total=False):
 
 def audit(predictions: Any, labels: Any = None, **options: Unpack[Options]) -> Report:
     """Counts, intervals, comparisons and findings for every version and cohort."""
-    return Report(**asdict(_review(predictions, labels, options).report()))
+    return Report.of(*_review(predictions, labels, options).evaluate())
 
 
 def gate(

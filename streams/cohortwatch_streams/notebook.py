@@ -11,13 +11,21 @@ import msgspec
 
 from cohortwatch.errors import BadInput
 from cohortwatch.report import model
+from cohortwatch.report.details import Details
 from cohortwatch.report.words import cohort_name
 
 Row = dict[str, Any]
 
 
-class Report(model.Report, frozen=True, kw_only=True):
+class Report(model.Report, frozen=True, kw_only=True, dict=True):
     """The fields are those of the JSON. In a notebook it shows itself as the status page."""
+
+    @classmethod
+    def of(cls, report: model.Report, details: Details) -> "Report":
+        """The details are for its page. They are no field, so they stay out of its JSON and of equality."""
+        made = cls(**msgspec.structs.asdict(report))
+        vars(made)["details"] = details
+        return made
 
     def to_pandas(self, table: str = "rates") -> Any:
         """One of `rates`, `cohorts`, `findings`, `comparisons` and `series`. Undefined is NaN, never 0."""

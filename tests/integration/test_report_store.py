@@ -4,9 +4,12 @@ import asyncio
 from contextlib import asynccontextmanager
 
 import pytest
+from msgspec.structs import replace
 
+from cohortwatch.report.trends import trends_of
 from cohortwatch_streams.connections.redis import open_redis
-from cohortwatch_streams.status.reports import KEY, ReportStore
+from cohortwatch_streams.status.reports import KEY, ReportStore, StampedReport
+from tests.operators.report.test_details import evaluated
 from tests.services import Redis
 from tests.streams.serve.samples import ago, monitor, report
 
@@ -61,6 +64,31 @@ def test_a_replica_answers_through_a_flush_and_an_outage(server):
             server.start()
             await owner.publish(third := report())
             await arrival(replica, third)
+
+    asyncio.run(scenario())
+
+
+def test_a_replica_gets_the_details_of_the_very_report_that_it_has(server):
+    watched, whole, details = evaluated("uneven labels")
+    metric, window = "accuracy", details.last(30, "accuracy")
+
+    async def scenario():
+        async with open_redis(server.url) as client, asyncio.timeout(60):
+            owner, replica = ReportStore([watched], client), ReportStore([watched], client)
+            await owner.publish(first := replace(whole, evaluated_at=ago(9)), details)
+            await arrival(replica, first)
+            stamped = await replica.latest("claims")
+            assert stamped.details_for(replace(watched, alpha=0.01)) is None
+            theirs = stamped.details_for(watched)
+            assert theirs.rates(metric, "v2", [0, 2], window) == details.rates(metric, "v2", [0, 2], window)
+            assert trends_of(theirs, metric, [1]) == trends_of(details, metric, [1])
+
+            # The first release writes only these two fields, and leaves the third as it was.
+            second = StampedReport(replace(whole, evaluated_at=ago(0)))
+            await client.hset(CLAIMS_KEY, mapping={"stamp": second.stamp, "report": second.encoded()})
+            await arrival(replica, second.report)
+            assert (await replica.latest("claims")).details_for(watched) is None
+            await owner.close()
 
     asyncio.run(scenario())
 

@@ -23,6 +23,7 @@ from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report import blind_spots, label_feed, plausibility
 from cohortwatch.report.cohorts import cohort_reports, dispersions_of
 from cohortwatch.report.comparisons import Compared, compare
+from cohortwatch.report.details import Details, details_of
 from cohortwatch.report.findings import open_findings
 from cohortwatch.report.model import (
     CohortBudget,
@@ -34,6 +35,7 @@ from cohortwatch.report.model import (
     Series,
     VersionInfo,
 )
+from cohortwatch.report.scope import rules_of, served_cases
 from cohortwatch.report.series import charted_slots, series_of
 from cohortwatch.report.words import window_of
 
@@ -55,8 +57,15 @@ class Reporter:
         self._memo = Memo()
 
     def report(self, ledger: Ledger, as_of: int | None, *, labels_complete: bool = False) -> Report:
+        return self.evaluate(ledger, as_of, labels_complete=labels_complete)[0]
+
+    def evaluate(
+        self, ledger: Ledger, as_of: int | None, *, labels_complete: bool = False
+    ) -> tuple[Report, Details]:
         with self._memo.evaluation():
-            return self._report(Snapshot(self._monitor, ledger, as_of, labels_complete))
+            snapshot = Snapshot(self._monitor, ledger, as_of, labels_complete)
+            dispersions = dispersions_of(snapshot, self._metrics)
+            return self._report(snapshot, dispersions), details_of(snapshot, self._metrics, dispersions)
 
     def decisions(
         self, ledger: Ledger, as_of: int | None, *, labels_complete: bool = False
@@ -66,16 +75,15 @@ class Reporter:
             compared, findings = self._decide(Snapshot(self._monitor, ledger, as_of, labels_complete))
         return [each.comparison for each in compared], findings
 
-    def _report(self, snapshot: Snapshot) -> Report:
+    def _report(self, snapshot: Snapshot, dispersions: Sequence[Floats]) -> Report:
         monitor, ledger, as_of = self._monitor, snapshot.ledger, snapshot.as_of
         compared, findings = self._decide(snapshot)
-        dispersions = dispersions_of(snapshot, self._metrics)
         names, since = sorted(snapshot.versions), snapshot.counted_since()
         cohorts = {
             name: cohort_reports(monitor, self._metrics, snapshot.source(name), dispersions, since)
             for name in names
         }
-        due = decision_due(snapshot)
+        due, warnings = decision_due(snapshot), list(dict.fromkeys(_warnings(snapshot, cohorts)))
         return Report(
             monitor=monitor.name,
             owner=monitor.owner,
@@ -94,7 +102,10 @@ class Reporter:
             series=[
                 series for name in names for series in self._series(snapshot, name, findings, dispersions)
             ],
-            blind_spots=list(dict.fromkeys(self._blind_spots(snapshot, cohorts, compared))),
+            blind_spots=list(dict.fromkeys([*warnings, *self._blind_spots(snapshot, cohorts, compared)])),
+            warnings=warnings,
+            rules=rules_of(monitor, self._watches),
+            served=served_cases(snapshot),
             intake=ledger.intake,
         )
 
@@ -124,18 +135,12 @@ class Reporter:
     def _blind_spots(
         self, snapshot: Snapshot, cohorts: dict[str, list[CohortReport]], compared: Sequence[Compared]
     ) -> Iterator[str]:
-        monitor, ledger = self._monitor, snapshot.ledger
-        yield from _doubts(snapshot)
-        yield from blind_spots.about_intake(monitor, ledger)
-        yield from plausibility.about_decisions(ledger.intake)
-        yield from blind_spots.about_frame(monitor, ledger, snapshot.frame, snapshot.as_of)
-        yield from label_feed.about_silence(snapshot)
+        monitor = self._monitor
         for name, rows in cohorts.items():
             if snapshot.is_live(name):
                 yield from label_feed.about_uneven_labels(monitor, rows[EVERYONE])
                 has_flagged = bool(snapshot.versions[name].history.mature.cases.predicted.any())
                 yield from blind_spots.about_version(monitor, rows, has_flagged)
-                yield from plausibility.about_model(monitor, rows)
         for track in tracks_of(snapshot) if snapshot.as_of is not None else ():
             yield from blind_spots.about_changes(snapshot, self._watches, track)
         for each in compared:
@@ -153,6 +158,18 @@ class Reporter:
             found = [self._slots[tuple(finding.cohort.items())] for finding in about]
             slots = list(charted_slots(mature.history, len(self._metrics), found))
         return series_of(self._monitor, self._metrics, mature, slots, [each[slots] for each in dispersions])
+
+
+def _warnings(snapshot: Snapshot, cohorts: dict[str, list[CohortReport]]) -> Iterator[str]:
+    monitor, ledger = snapshot.monitor, snapshot.ledger
+    yield from _doubts(snapshot)
+    yield from blind_spots.about_intake(monitor, ledger)
+    yield from plausibility.about_decisions(ledger.intake)
+    yield from blind_spots.about_frame(monitor, ledger, snapshot.frame, snapshot.as_of)
+    yield from label_feed.about_silence(snapshot)
+    for name, rows in cohorts.items():
+        if snapshot.is_live(name):
+            yield from plausibility.about_model(monitor, rows)
 
 
 def _doubts(snapshot: Snapshot) -> list[str]:

@@ -250,6 +250,26 @@ class Past(Record, frozen=True, kw_only=True):
     announcements: list[Announcement] = []
 
 
+class Rule(Record, frozen=True, kw_only=True):
+    """One direction of one rule on one metric. `stopped` and `vanished` run without being asked for."""
+
+    kind: str  # budget, gap, change, stopped or vanished
+    metric: str
+    rising: bool  # whether it is a high value that breaks it
+    limit: float | None  # as the monitor file gives it
+    across: str | None  # the dimension of a gap
+    cohort: Cohort | None  # the only one that a budget is for
+    owner: str
+
+
+class Served(Record, frozen=True, kw_only=True):
+    """The cases that were acted on, each once however many versions scored it."""
+
+    mature: int
+    missing: int
+    pending: int
+
+
 class Report(Record, frozen=True, kw_only=True):
     monitor: str
     owner: str
@@ -269,5 +289,8 @@ class Report(Record, frozen=True, kw_only=True):
     forecast_records: list[ForecastRecord] = []
     history: Past = Past()
     blind_spots: list[str]
+    warnings: list[str] = []  # those of the blind spots that point to a fault in the inputs or their mapping
+    rules: list[Rule] | None = None  # None in a report of the first release, as is `served`
+    served: Served | None = None
     intake: Intake
     evaluated_at: datetime | None = None  # the wall clock, set by whoever publishes the report

@@ -1,6 +1,7 @@
 """Metrics by day and by week, for the whole population and for as many cohorts as keep the report small."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from functools import partial
 
 import numpy as np
@@ -16,14 +17,14 @@ from cohortwatch.memo import remembered
 from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.metrics import Metric
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch.report.model import Series
+from cohortwatch.report.model import Cohort, Series
 from cohortwatch.report.rates import RateColumns, point_histograms, rate_columns
 
 MOST_SERIES = 120  # cohorts times metrics, for one version and length of period
 _MOST_POINTS = 90
 _MOST_WEEKS = 53
 _STEPS = 1e6  # edges are rounded outward to this many, which halves their size in JSON
-_MONDAY = 4 * DAY
+MONDAY = 4 * DAY
 
 
 def charted_slots(mature: History, metrics: int, with_findings: Sequence[int]) -> tuple[int, ...]:
@@ -55,26 +56,38 @@ def series_of(
             readings = readings_of([mature], metric).map(lambda each: _narrowed(each, slots))
             tallies = readings.map(partial(_flat_tally, metric, edges))
             known = _known_edges(monitor.alpha, mature.version, metric, period)
-            points = _points(metric, tallies, np.repeat(dispersion, len(starts)), known)
+            points = points_of(metric, tallies, np.repeat(dispersion, len(starts)), known)
             for row, slot in enumerate(slots):
-                own = slice(row * len(starts), (row + 1) * len(starts))
-                series.append(
-                    Series(
-                        version=mature.version,
-                        cohort=monitor.cohort_slots.names[slot],
-                        metric=metric.name,
-                        period=period,
-                        start=moments,
-                        numerator=points.numerator[own],
-                        denominator=points.denominator[own],
-                        estimate=points.estimate[own],
-                        lower=points.lower[own],
-                        upper=points.upper[own],
-                        worst_lower=points.worst_lower[own],
-                        worst_upper=points.worst_upper[own],
-                    )
-                )
+                about = mature.version, monitor.cohort_slots.names[slot], metric.name, period
+                series.append(series_at(points, row * len(starts), moments, *about))
     return series
+
+
+def series_at(
+    points: RateColumns,
+    first: int,
+    starts: list[datetime],
+    version: str,
+    cohort: Cohort,
+    metric: str,
+    period: str,
+) -> Series:
+    """The one whose points begin at row `first`."""
+    own = slice(first, first + len(starts))
+    return Series(
+        version=version,
+        cohort=cohort,
+        metric=metric,
+        period=period,
+        start=starts,
+        numerator=points.numerator[own],
+        denominator=points.denominator[own],
+        estimate=points.estimate[own],
+        lower=points.lower[own],
+        upper=points.upper[own],
+        worst_lower=points.worst_lower[own],
+        worst_upper=points.worst_upper[own],
+    )
 
 
 _narrowed = remembered(History.only)
@@ -101,13 +114,13 @@ def _periods(history: History) -> Iterator[tuple[str, Ints]]:
     if not length or first // DAY != last // DAY:
         yield "day", np.arange(first // DAY * DAY, last + 1, DAY)[-_MOST_POINTS:]
     if last - first >= WEEK:
-        monday = (first - _MONDAY) // WEEK * WEEK + _MONDAY
+        monday = (first - MONDAY) // WEEK * WEEK + MONDAY
         yield "week", np.arange(monday, last + 1, WEEK)[-_MOST_WEEKS:]
 
 
 @remembered
-def _points(
-    metric: Metric, tallies: Readings[Tally], dispersion: Floats, known: "_KnownEdges"
+def points_of(
+    metric: Metric, tallies: Readings[Tally], dispersion: Floats, known: "KnownEdges"
 ) -> RateColumns:
     (lower, worst_lower), (upper, worst_upper) = known.of(point_histograms(tallies, dispersion)).reshape(
         2, 2, -1
@@ -116,11 +129,11 @@ def _points(
 
 
 @remembered
-def _known_edges(alpha: float, version: str, metric: Metric, period: str) -> "_KnownEdges":
-    return _KnownEdges(alpha)
+def _known_edges(alpha: float, version: str, metric: Metric, period: str) -> "KnownEdges":
+    return KnownEdges(alpha)
 
 
-class _KnownEdges:
+class KnownEdges:
     """The edges of the last report's points, by their counts: few change from one report to the next."""
 
     def __init__(self, alpha: float) -> None:

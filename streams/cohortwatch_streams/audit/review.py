@@ -17,6 +17,7 @@ from cohortwatch.mapping.mapped import Mapped
 from cohortwatch.monitor.inputs import Side
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.build import Reporter
+from cohortwatch.report.details import Details
 from cohortwatch.report.model import Report
 from cohortwatch_streams.audit.backtest import Backtest, BacktestRecorder
 from cohortwatch_streams.audit.by_rows import Blocks, RowBacktest, clocked
@@ -50,8 +51,11 @@ class Review:
             raise BadInput("joining a labels file needs an id: set `predictions.id`, or pass --id")
 
     def report(self) -> Report:
+        return self.evaluate()[0]
+
+    def evaluate(self) -> tuple[Report, Details]:
         ledger = take_census(self.monitor, *self._events(), self.as_of)
-        return Reporter(self.monitor).report(ledger, self._end, labels_complete=self.as_of is not None)
+        return Reporter(self.monitor).evaluate(ledger, self._end, labels_complete=self.as_of is not None)
 
     def corrections(self) -> list[Correction]:
         labels = Labels.concatenate(

@@ -10,6 +10,7 @@ KEEP_SECONDS = 5
 # Threads share one interpreter, so an open page of thousands of cohorts must not be rendered back to back.
 SLOW_SECONDS = 0.5
 KEEP_SLOW_SECONDS = 20
+MOST_KEPT = 64  # every search has a key of its own
 
 
 @dataclass
@@ -35,11 +36,12 @@ class Renderings:
 
     async def get(self, key: str, source: object, render: Callable[[], bytes]) -> bytes:
         """The result of `render`, or that of a recent rendering for the same key."""
-        kept = self._kept.get(key)
+        kept = self._kept.pop(key, None)
         if kept is None or not kept.serves(source):
-            kept = self._kept[key] = _Rendering(
-                source, asyncio.create_task(asyncio.to_thread(costed, render))
-            )
+            kept = _Rendering(source, asyncio.create_task(asyncio.to_thread(costed, render)))
+        self._kept[key] = kept
+        if len(self._kept) > MOST_KEPT:
+            del self._kept[next(iter(self._kept))]
         return (await asyncio.shield(kept.result))[0]
 
 

@@ -17,8 +17,10 @@ from redis import RedisError
 
 from cohortwatch.instants import from_datetime
 from cohortwatch.monitor.spec import Monitor
+from cohortwatch.report.details import Details
 from cohortwatch.report.model import Report
 from cohortwatch_streams.render.attention import EVALUATION_OVERDUE
+from cohortwatch_streams.status.packing import pack_details, unpack_details
 from cohortwatch_streams.status.renderings import costed
 
 if TYPE_CHECKING:
@@ -38,21 +40,34 @@ LONGEST_REST_SECONDS = 15
 STORE_IF_NEWER = """
 local held = redis.call('HGET', KEYS[1], 'stamp')
 if held and held >= ARGV[1] then return 0 end
-redis.call('HSET', KEYS[1], 'stamp', ARGV[1], 'report', ARGV[2])
+redis.call('HSET', KEYS[1], 'stamp', ARGV[1], 'report', ARGV[2], 'details', ARGV[4] or '')
 return redis.call('EXPIRE', KEYS[1], ARGV[3])
 """
 
 
 @dataclass(eq=False)
 class StampedReport:
-    """One report, and its JSON once somebody needs it."""
+    """One report with its details, and each in the other form once somebody needs it."""
 
     report: Report
     json: bytes = b""
+    details: Details | None = None
+    packed: bytes = b""
 
     def encoded(self) -> bytes:
         self.json = self.json or msgspec.json.encode(self.report)
         return self.json
+
+    def to_share(self) -> bytes:
+        """The JSON, once the details are packed too."""
+        if self.details:
+            self.packed = pack_details(self.details, self.stamp)
+        return self.encoded()
+
+    def details_for(self, monitor: Monitor) -> Details | None:
+        if self.packed and not self.details:
+            self.details = unpack_details(self.packed, monitor, self.stamp)
+        return self.details
 
     @cached_property
     def evaluated_at(self) -> datetime:
@@ -97,13 +112,13 @@ class ReportStore:
     def is_shared(self) -> bool:
         return self._redis is not None
 
-    async def publish(self, report: Report) -> None:
+    async def publish(self, report: Report, details: Details | None = None) -> None:
         """Called by the evaluator's owner. Returns at once, whatever state Redis is in."""
         if report.evaluated_at is None:
             report = msgspec.structs.replace(report, evaluated_at=datetime.now(UTC))
         place = self._places[report.monitor]
         place.owned = True
-        place.offer(StampedReport(report))
+        place.offer(StampedReport(report, details=details))
         if self._redis is not None and (place.sharing is None or place.sharing.done()):
             place.sharing = asyncio.create_task(self._share(report.monitor))
 
@@ -140,10 +155,12 @@ class ReportStore:
         key, shared = KEY.format(monitor=name), None
         while (stamped := self.owned(name)) and stamped is not shared:
             shared = stamped
-            body, cost = await asyncio.to_thread(costed, stamped.encoded)
+            body, cost = await asyncio.to_thread(costed, stamped.to_share)
             try:
                 async with asyncio.timeout(TRANSFER_SECONDS):
-                    await self._redis.eval(STORE_IF_NEWER, 1, key, stamped.stamp, body, KEY_SECONDS)
+                    await self._redis.eval(
+                        STORE_IF_NEWER, 1, key, stamped.stamp, body, KEY_SECONDS, stamped.packed
+                    )
             except (RedisError, OSError) as error:
                 self._note_redis(error)
             else:
@@ -157,11 +174,10 @@ class ReportStore:
         async with asyncio.timeout(TRANSFER_SECONDS), place.fetching:
             if stamp in (None, place.fetched_stamp):
                 return
-            stamp, body = await self._redis.hmget(key, "stamp", "report")
+            stamp, body, packed = await self._redis.hmget(key, "stamp", "report", "details")
             if body is not None:
-                place.offer(
-                    StampedReport(await asyncio.to_thread(msgspec.json.decode, body, type=Report), body)
-                )
+                report = await asyncio.to_thread(msgspec.json.decode, body, type=Report)
+                place.offer(StampedReport(report, body, packed=packed or b""))
                 place.fetched_stamp = stamp
 
     def _note_redis(self, error: Exception | None) -> None:

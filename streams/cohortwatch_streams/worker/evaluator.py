@@ -82,12 +82,12 @@ class EvaluatorStage:
     async def _evaluate(self, collector: Collector) -> float:
         began = time.monotonic()
         ledger, as_of = collector.ledger(), collector.as_of
-        report = await asyncio.to_thread(self._reporter.report, ledger, as_of)
+        report, details = await asyncio.to_thread(self._reporter.evaluate, ledger, as_of)
         self._setting.vitals.evaluation_seconds = seconds = time.monotonic() - began
         # A report is shown only once its changes are stored, so that every finding seen is announced.
         self._setting.clock.now()  # raises before a report could get a wrong time
         if alerts := await self._store_changes(report):
-            await self._store.publish(alerts.as_announced(report))
+            await self._store.publish(alerts.as_announced(report), details)
             await self._send_outbox()
         else:
             self._changed = True

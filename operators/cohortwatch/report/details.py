@@ -1,0 +1,83 @@
+"""The counts behind a report, from which rates over any window are worked out when somebody asks.
+
+An evaluation has these readings anyway, so keeping them costs it nothing. Readers run beside the next
+evaluation, and a `History` remembers its last tally, so each reader narrows or copies one before using it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from cohortwatch.aggregates.ledger import ARCHIVE
+from cohortwatch.confidence.box import Histograms, box_level
+from cohortwatch.confidence.wealth import Floats, ratio
+from cohortwatch.history.counts import History
+from cohortwatch.history.frame import FOREVER, Frame
+from cohortwatch.history.readings import Readings, readings_of
+from cohortwatch.history.snapshot import Snapshot
+from cohortwatch.instants import DAY, from_datetime
+from cohortwatch.monitor.metrics import Metric
+from cohortwatch.monitor.spec import Monitor
+from cohortwatch.report.model import Rate, Window
+from cohortwatch.report.rates import rate_columns
+from cohortwatch.report.words import window_of
+
+
+class Measured(NamedTuple):
+    metric: Metric
+    end: int  # of the decisions that it covers: the frame's, or the newest if it needs no label
+    dispersion: Floats  # by slot
+    readings: dict[str, Readings[History]]  # by version
+
+
+@dataclass(frozen=True, eq=False)
+class Details:
+    monitor: Monitor
+    frame: Frame
+    measured: dict[str, Measured]  # by the metric's name
+
+    def last(self, days: int, metric: str) -> Window:
+        """Begins earlier where a bucket would otherwise be cut."""
+        end, bucket = self.measured[metric].end, self.frame.bucket
+        start = self.frame.rolled(np.array([(end - days * DAY) // bucket * bucket]))
+        return window_of(int(start[0]), end)
+
+    def rates(self, metric: str, version: str, slots: Sequence[int], window: Window) -> list[Rate]:
+        """Their intervals hold together with those of the version's other rates over this window."""
+        measured, (start, end) = self.measured[metric], _edges(window)
+        of, dispersion = measured.metric, measured.dispersion[list(slots)]
+        readings = measured.readings[version].map(
+            lambda history: history.only(slots).where(lambda bucket: (bucket >= start) & (bucket < end))
+        )
+        tallies = readings.map(lambda history: history.totals(of))
+        labelled = readings.fair.histogram(of, tallies.fair)
+        worst = tallies.sure.at_worst(readings.sure.histogram(of, tallies.sure))
+        level = box_level(self.monitor.alpha, len(self.measured) * len(measured.dispersion))
+        edges = (each.scaled(1 / dispersion).edges(level) for each in (Histograms(labelled, labelled), worst))
+        return rate_columns(of, tallies, next(edges), next(edges), dispersion).rates()
+
+    def estimates(self, metric: str, version: str, window: Window) -> tuple[Floats, Floats]:
+        """For every slot, and quickly: the denominator, and the estimate or NaN."""
+        of, _, _, by_version = self.measured[metric]
+        observed, fair, _ = by_version[version].map(
+            lambda history: history.with_tables(history.cases, history.values).totals(of, *_edges(window))
+        )
+        share = np.where(fair.count >= 1, ratio(fair.total, fair.count), np.nan)
+        return observed.count, of.low + of.span * share
+
+
+def details_of(snapshot: Snapshot, metrics: Sequence[Metric], dispersions: Sequence[Floats]) -> Details:
+    sources, measured = [snapshot.source(name) for name in snapshot.versions], {}
+    for metric, dispersion in zip(metrics, dispersions, strict=False):  # without cases there are none
+        pending_too = metric.basis == "predictions"
+        readings = {s.version: readings_of([s if pending_too else s.mature], metric) for s in sources}
+        end = max(snapshot.newest, snapshot.frame.cutoff) if pending_too else snapshot.frame.cutoff
+        measured[metric.name] = Measured(metric, end, dispersion, readings)
+    return Details(snapshot.monitor, snapshot.frame, measured)
+
+
+def _edges(window: Window) -> tuple[int, int]:
+    start, end = window.start, window.end
+    return from_datetime(start) if start else ARCHIVE, from_datetime(end) if end else FOREVER

@@ -1,0 +1,132 @@
+"""A report's details as bytes, for the workers that do not evaluate its monitor.
+
+Nothing depends on reading them later: a worker that cannot has no windows, and only the report's trends.
+"""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct
+from numpy.typing import NDArray
+from xxhash import xxh3_64_digest
+
+from cohortwatch.aggregates.ledger import CaseCounts, ValueCounts
+from cohortwatch.history.counts import History
+from cohortwatch.history.frame import Frame
+from cohortwatch.history.outcomes import Labelling
+from cohortwatch.history.readings import Readings
+from cohortwatch.monitor.metrics import reported_metrics
+from cohortwatch.monitor.spec import Monitor
+from cohortwatch.report.details import Details, Measured
+
+T = TypeVar("T")
+U = TypeVar("U")
+_Table = dict[str, int]  # each column's number
+
+
+class _Column(Struct):
+    dtype: str
+    stored_as: str
+    rows: int
+    zstd: bytes
+
+
+class _History(Struct):
+    cases: _Table
+    values: dict[str, _Table]
+    labelling: Labelling
+
+
+class _Measured(Struct):
+    end: int
+    dispersion: int
+    readings: dict[str, list[int]]  # each history's number
+
+
+class _Packed(Struct, forbid_unknown_fields=True):
+    seal: bytes
+    frame: Frame
+    measured: dict[str, _Measured]
+    histories: list[_History]
+    columns: list[_Column]
+
+
+class _Numbered(Generic[T, U]):
+    """Readings share most of their histories and columns, so each object is packed once."""
+
+    def __init__(self, pack: Callable[[T], U]) -> None:
+        self.packed: list[U] = []
+        self._pack, self._numbers = pack, dict[int, int]()
+
+    def __call__(self, value: T) -> int:
+        if id(value) not in self._numbers:
+            self._numbers[id(value)] = len(self.packed)
+            self.packed.append(self._pack(value))
+        return self._numbers[id(value)]
+
+
+def pack_details(details: Details, stamp: bytes) -> bytes:
+    def table(counts: CaseCounts | ValueCounts) -> _Table:
+        return {name: columns(column) for name, column in vars(counts).items()}
+
+    def history(of: History) -> _History:
+        return _History(
+            table(of.cases), {name: table(each) for name, each in of.values.items()}, of.labelling
+        )
+
+    columns, histories = _Numbered(_packed_column), _Numbered(history)
+    measured = {
+        name: _Measured(
+            end, columns(dispersion), {v: [*map(histories, each)] for v, each in readings.items()}
+        )
+        for name, (_, end, dispersion, readings) in details.measured.items()
+    }
+    seal = _seal(details.monitor, stamp)
+    return msgspec.msgpack.encode(_Packed(seal, details.frame, measured, histories.packed, columns.packed))
+
+
+def unpack_details(data: bytes, monitor: Monitor, stamp: bytes) -> Details | None:
+    """None if they are of another report, monitor file or release, as during a rolling restart."""
+    try:
+        packed = msgspec.msgpack.decode(data, type=_Packed)
+    except msgspec.DecodeError:
+        return None
+    if packed.seal != _seal(monitor, stamp):
+        return None
+    columns = list(map(_unpacked_column, packed.columns))
+
+    def table(numbers: _Table) -> dict[str, Any]:
+        return {name: columns[number] for name, number in numbers.items()}
+
+    def history(of: _History) -> History:
+        values = {name: ValueCounts(**table(each)) for name, each in of.values.items()}
+        cases = CaseCounts(**table(of.cases))
+        return History(cases, values, monitor.cohort_slots.size, of.labelling, packed.frame)
+
+    histories, measured = list(map(history, packed.histories)), {}
+    for metric in reported_metrics(monitor):
+        if own := packed.measured.get(metric.name):
+            readings = {v: Readings(*(histories[n] for n in numbers)) for v, numbers in own.readings.items()}
+            measured[metric.name] = Measured(metric, own.end, columns[own.dispersion], readings)
+    return Details(monitor, packed.frame, measured)
+
+
+def _seal(monitor: Monitor, stamp: bytes) -> bytes:
+    return xxh3_64_digest(stamp + msgspec.json.encode(monitor))
+
+
+def _packed_column(column: NDArray[Any]) -> _Column:
+    stored = column
+    if column.dtype.kind == "i" and len(column):
+        stored = column.astype(np.min_scalar_type(-1 - max(int(column.max()), -int(column.min()))))
+    zstd = pa.compress(stored.tobytes(), "zstd", asbytes=True)
+    return _Column(column.dtype.str, stored.dtype.str, len(column), zstd)
+
+
+def _unpacked_column(column: _Column) -> NDArray[Any]:
+    stored_as = np.dtype(column.stored_as)
+    data = pa.decompress(column.zstd, column.rows * stored_as.itemsize, "zstd")
+    return np.frombuffer(data, stored_as).astype(column.dtype)
