@@ -2,6 +2,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# Tests spend much of their time waiting for servers, so more processes than cores pay. A file stays in one.
+JOBS ?= 4
+PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+	$(BIN)/python -m pytest -n $(JOBS) --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-platforms test-faults services chaos bench lint constraints
 
@@ -10,18 +14,19 @@ demo: .venv/.product
 
 test: .venv/.tests
 	$(BIN)/python -m tests.services --install-tools
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 # A Kubernetes API server, Apicurio, and the alerting tests again on Prometheus 3.
 test-platforms: .venv/.tests
 	$(BIN)/python -m tests.services --install-tools
-	COHORTWATCH_PROMETHEUS=3 $(BIN)/python -m pytest $(ARGS) tests/platforms \
+	COHORTWATCH_PROMETHEUS=3 $(PYTEST) $(ARGS) tests/platforms \
 		tests/deploy/test_rules.py tests/deploy/test_routes.py tests/deploy/test_dashboards.py \
 		tests/integration/test_on_call.py
 
 # Three brokers through faults, an upgrade from the first release, large backlogs and broken monitors.
+test-faults: JOBS = 2
 test-faults: .venv/.tests
-	$(BIN)/python -m pytest $(ARGS) tests/faults
+	$(PYTEST) $(ARGS) tests/faults
 
 services: .venv/.tests
 	$(BIN)/python -m tests.services

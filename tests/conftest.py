@@ -1,4 +1,4 @@
-"""Real services for tests. Shared ones start once, so give topics and keys unique names."""
+"""Real services for tests. Shared ones start once in each process, so give topics and keys unique names."""
 
 import os
 from contextlib import ExitStack
@@ -50,6 +50,11 @@ def start_alertmanager(cleanup):
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail the run if any test is skipped")
+
+
+def pytest_collection_modifyitems(items):
+    """The core's many short files go last, where they keep every process busy to the end."""
+    items.sort(key=lambda item: item.nodeid.startswith("tests/operators"))
 
 
 def pytest_sessionfinish(session):

@@ -1,28 +1,35 @@
 """One server, run as a local process or in a container from the same configuration files."""
 
+import atexit
 import os
+import secrets
 import shutil
 import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self, TypeVar
 
 from tests.services import install
 
 T = TypeVar("T")
-_handed_out: set[int] = set()
+# Below those that the system gives to outgoing connections, which could take one while its server restarts.
+_PORTS = range(20_000, 32_000)
+_claims = ExitStack()
+atexit.register(_claims.close)
 
 
 def free_port() -> int:
+    """Holding the same number in UDP keeps other test processes from choosing it."""
     while True:
-        with socket.socket() as listener:
-            listener.bind(("127.0.0.1", 0))
-            port = listener.getsockname()[1]
-        if port not in _handed_out:
-            _handed_out.add(port)
+        port = secrets.choice(_PORTS)
+        claim = _claims.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+        with suppress(OSError), socket.socket() as listener:
+            claim.bind(("127.0.0.1", port))
+            listener.bind(("127.0.0.1", port))
             return port
 
 
