@@ -1,4 +1,4 @@
-"""Which findings are open, and the events that announce each change.
+"""Which findings are open, the events that announce each change, and a log of the latest changes.
 
 Events are stored in an outbox together with the change, and sent afterwards. A crash in between makes the
 next owner send the very same events, so none is lost and a repeat has the same id.
@@ -11,8 +11,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cohortwatch import limits
 from cohortwatch.alerts.events import cloud_event
-from cohortwatch.report.model import Finding, Report
+from cohortwatch.report.model import Announcement, Comparison, Finding, Report
 from cohortwatch.schema import records
 from cohortwatch.state.journal import Entry, Journal
 
@@ -24,6 +25,8 @@ class Stored(Struct, kw_only=True):
     outbox: list[tuple[str, bytes]] = []  # the finding's id and the event
     # A finding that format 1 stored had its version in its id. It keeps that id until it resolves.
     former_ids: dict[str, str] = {}
+    verdicts: dict[str, str] = {}  # by comparison
+    announcements: list[dict[str, Any]] = []  # newest first
 
 
 class Alerts:
@@ -52,8 +55,14 @@ class Alerts:
             if id_ not in before or before[id_]["certainty"] != finding.certainty
         }
         resolved = {id_: finding for id_, finding in before.items() if id_ not in now}
-        if not fired and not resolved and not renamed:
+        said = [
+            *((finding["certainty"], id_, finding["summary"]) for id_, finding in fired.items()),
+            *(("resolved", id_, finding["summary"]) for id_, finding in resolved.items()),
+            *((each.verdict, None, _summary(each)) for each in self._turned(report.comparisons)),
+        ]
+        if not said and not renamed:
             return None
+        self._log(report.as_of, said)
         for status, findings in (("firing", fired), ("resolved", resolved)):
             for id_, finding in findings.items():
                 identity = f"{id_}/{self._journal.commit.number}/{report.as_of.isoformat()}"
@@ -64,14 +73,33 @@ class Alerts:
         return self._entry()
 
     def as_announced(self, report: Report) -> Report:
-        """The report that was last observed, with each finding under the id that its events have."""
+        """The report that was last observed, with what has been announced, and the ids that events have."""
         former = self._state.former_ids
-        findings = [replace(f, id=former[f.id]) if f.id in former else f for f in report.findings]
-        return replace(report, findings=findings)
+
+        def renamed(finding: Finding) -> Finding:
+            return replace(finding, id=former[finding.id]) if finding.id in former else finding
+
+        history = replace(
+            report.history,
+            findings=[replace(span, finding=renamed(span.finding)) for span in report.history.findings],
+            announcements=msgspec.convert(self._state.announcements, list[Announcement]),
+        )
+        return replace(report, findings=list(map(renamed, report.findings)), history=history)
 
     def sent(self) -> Entry:
         self._state.outbox = []
         return self._entry()
+
+    def _log(self, at: datetime, said: list[tuple[Any, str | None, str]]) -> None:
+        news = [Announcement(at=at, status=status, finding=id_, summary=text) for status, id_, text in said]
+        log = [*msgspec.to_builtins(news), *self._state.announcements]
+        self._state.announcements = log[: limits.HISTORY_ENTRIES]
+
+    def _turned(self, comparisons: list[Comparison]) -> list[Comparison]:
+        """Notes the verdicts, and returns the comparisons whose verdict is new."""
+        now = {f"{c.rule}/{c.metric}/{c.incumbent}/{c.challenger}": c for c in comparisons}
+        before, self._state.verdicts = self._state.verdicts, {name: c.verdict for name, c in now.items()}
+        return [each for name, each in now.items() if before.get(name) != each.verdict]
 
     def _former_id(self, finding: Finding) -> str | None:
         if finding.id in self._state.open or finding.id in self._state.former_ids:
@@ -80,6 +108,11 @@ class Alerts:
 
     def _entry(self) -> Entry:
         return self._journal.entry(b"", 0, records.in_records(records.pack(self._state)))
+
+
+def _summary(comparison: Comparison) -> str:
+    subject = f"{comparison.challenger} against {comparison.incumbent} on {comparison.metric}."
+    return " ".join([subject, *comparison.reasons[:1]])
 
 
 def _was(earlier: dict[str, Any], finding: Finding) -> bool:

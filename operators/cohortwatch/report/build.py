@@ -35,6 +35,7 @@ from cohortwatch.report.model import (
     Series,
     VersionInfo,
 )
+from cohortwatch.report.past_findings import Incidents, past_findings
 from cohortwatch.report.scope import rules_of, served_cases
 from cohortwatch.report.series import charted_slots, series_of
 from cohortwatch.report.words import window_of
@@ -72,12 +73,14 @@ class Reporter:
     ) -> tuple[list[Comparison], list[Finding]]:
         """The report's comparisons and findings, without the cost of the rest."""
         with self._memo.evaluation():
-            compared, findings = self._decide(Snapshot(self._monitor, ledger, as_of, labels_complete))
+            snapshot = Snapshot(self._monitor, ledger, as_of, labels_complete)
+            compared, findings = self._decide(snapshot, self._incidents(snapshot))
         return [each.comparison for each in compared], findings
 
     def _report(self, snapshot: Snapshot, dispersions: Sequence[Floats]) -> Report:
         monitor, ledger, as_of = self._monitor, snapshot.ledger, snapshot.as_of
-        compared, findings = self._decide(snapshot)
+        incidents = self._incidents(snapshot)
+        compared, findings = self._decide(snapshot, incidents)
         names, since = sorted(snapshot.versions), snapshot.counted_since()
         cohorts = {
             name: cohort_reports(monitor, self._metrics, snapshot.source(name), dispersions, since)
@@ -102,6 +105,7 @@ class Reporter:
             series=[
                 series for name in names for series in self._series(snapshot, name, findings, dispersions)
             ],
+            history=past_findings(snapshot, incidents, findings),
             blind_spots=list(dict.fromkeys([*warnings, *self._blind_spots(snapshot, cohorts, compared)])),
             warnings=warnings,
             rules=rules_of(monitor, self._watches),
@@ -109,7 +113,7 @@ class Reporter:
             intake=ledger.intake,
         )
 
-    def _decide(self, snapshot: Snapshot) -> tuple[list[Compared], list[Finding]]:
+    def _decide(self, snapshot: Snapshot, incidents: Incidents) -> tuple[list[Compared], list[Finding]]:
         doubts = _doubts(snapshot)
         compared = [
             compare(snapshot, number, rule, metric, match, doubts)
@@ -117,20 +121,21 @@ class Reporter:
             for match in matches_of(rule, snapshot)
         ]
         findings = [f for each in compared for f in each.findings if snapshot.is_live(f.version)]
-        if snapshot.as_of is not None or not self._monitor.timed:
-            findings += self._findings(snapshot, doubts)
+        for watch, by_track in incidents.items():
+            findings += open_findings(snapshot, watch, by_track, doubts)
         distinct = {finding.id: finding for finding in findings}  # a rule may be listed twice
         return compared, sorted(distinct.values(), key=lambda f: f.certainty != "confirmed")
 
-    def _findings(self, snapshot: Snapshot, doubts: Sequence[str]) -> Iterator[Finding]:
+    def _incidents(self, snapshot: Snapshot) -> Incidents:
+        if snapshot.as_of is None and self._monitor.timed:
+            return {}
         by_watch: dict[Watch, list[tuple[Track, list[Incident]]]] = {watch: [] for watch in self._watches}
         for track in tracks_of(snapshot):
             found = {watch: incidents_of(snapshot, watch, track) for watch in by_watch}
             left_out = bystanders([incident for incidents in found.values() for incident in incidents])
             for watch, incidents in found.items():
                 by_watch[watch].append((track, [each for each in incidents if each not in left_out]))
-        for watch, by_track in by_watch.items():
-            yield from open_findings(snapshot, watch, by_track, doubts)
+        return by_watch
 
     def _blind_spots(
         self, snapshot: Snapshot, cohorts: dict[str, list[CohortReport]], compared: Sequence[Compared]

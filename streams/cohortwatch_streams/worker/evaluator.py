@@ -17,6 +17,7 @@ from cohortwatch_streams.kafka.fetching import Fetch
 from cohortwatch_streams.kafka.outlet import Outgoing, send_all
 from cohortwatch_streams.kafka.tables import JournalTable
 from cohortwatch_streams.status.reports import ReportStore
+from cohortwatch_streams.worker.replay import VerdictReplay
 from cohortwatch_streams.worker.stage import TICK_SECONDS, Epoch, Setting
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ class EvaluatorStage:
         self._partition = TP(self.topic, 0)
         self._table = JournalTable[Alerts].declare(setting.app, setting.topics.findings.name)
         self._reporter = Reporter(setting.monitor)
+        self._replay = VerdictReplay(setting.monitor)
         self._collector: Collector | None = None
         self._cursor = 0
         self._changed = self._warned = False
@@ -87,7 +89,7 @@ class EvaluatorStage:
         # A report is shown only once its changes are stored, so that every finding seen is announced.
         self._setting.clock.now()  # raises before a report could get a wrong time
         if alerts := await self._store_changes(report):
-            await self._store.publish(alerts.as_announced(report), details)
+            await self._store.publish(self._replay.added_to(alerts.as_announced(report), ledger), details)
             await self._send_outbox()
         else:
             self._changed = True
