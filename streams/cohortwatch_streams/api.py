@@ -1,8 +1,9 @@
 """The Python API, which `cohortwatch` exports and the commands of the same names call.
 
 `predictions` and `labels` are each a pandas or polars frame, an Arrow table, a dict of columns, or the path
-of a file, folder or glob. Without `labels`, they are read from `predictions`. They may also be one column: a
-Series is paired with the predictions by index, and an array by position. Bad input raises `BadInput`.
+of a file, folder or glob. So is the option `attributes`. Either of the two that is not given is read from
+`predictions`. `labels` may also be one column: a Series is paired with the predictions by index, and an array
+by position. Bad input raises `BadInput`.
 """
 
 import os
@@ -24,7 +25,7 @@ from cohortwatch.monitor.spec import Monitor
 from cohortwatch_streams.audit.backtest import Backtest
 from cohortwatch_streams.audit.by_rows import RowBacktest
 from cohortwatch_streams.audit.review import Review
-from cohortwatch_streams.files.export import Dialect, Export
+from cohortwatch_streams.files.export import Dialect, Export, exports_by_side
 from cohortwatch_streams.files.frames import is_column, with_column
 from cohortwatch_streams.files.monitor import load_monitor
 from cohortwatch_streams.files.sketch import Sketch, sketched_monitor
@@ -38,6 +39,7 @@ class Options(Sketch, total=False):
     """Either `config`, or the column names of `Sketch`."""
 
     config: str | os.PathLike[str] | Mapping[str, Any] | Monitor
+    attributes: Any
     as_of: str | date | np.datetime64
     skip_bad_rows: bool
     encoding: str
@@ -107,13 +109,13 @@ def _review(predictions: Any, labels: Any, options: Options) -> Review:
     sketch: Any = {key: value for key, value in given.items() if key in Sketch.__annotations__}
     if is_column(labels) and "config" not in given:
         sketch.setdefault("label", "label")
-    monitor = _monitor(given.get("config"), sketch, export)
+    attributes = given.get("attributes")
+    monitor = _monitor(given.get("config"), sketch, export, attributes)
     if is_column(labels):
         export, labels = _with_labels(monitor, export, labels)
     return Review(
         monitor,
-        export,
-        None if labels is None else Export(labels, dialect),
+        exports_by_side(monitor, export, labels, attributes),
         now=from_datetime(datetime.now(UTC)),
         as_of=_instant(given["as_of"]) if "as_of" in given else None,
         **{key: given[key] for key in ("skip_bad_rows", "progress") if key in given},
@@ -122,17 +124,17 @@ def _review(predictions: Any, labels: Any, options: Options) -> Review:
 
 def _with_labels(monitor: Monitor, predictions: Export, column: Any) -> tuple[Export, Any]:
     """One column of labels joins by id if that is what its index is named, and else goes beside the rows."""
-    label, id = path_of(monitor.labels.label), path_of(monitor.labels.id or monitor.predictions.id)
-    if id and getattr(getattr(column, "index", None), "name", None) == id:
+    label, id = path_of(monitor.labels.label), {*filter(None, map(path_of, monitor.id_fields("labels")))}
+    if id and {*getattr(getattr(column, "index", None), "names", ())} == id:
         return predictions, column.to_frame(label)
     if predictions.on_disk:
         raise BadInput("a column of labels needs predictions in a frame, or an index that is named as the id")
-    return Export(with_column(predictions.data, label or "label", column)), None
+    return Export(with_column(predictions.data, label or "label", column), predictions.dialect), None
 
 
-def _monitor(config: Any, sketch: Sketch, predictions: Export) -> Monitor:
+def _monitor(config: Any, sketch: Sketch, predictions: Export, attributes: Any) -> Monitor:
     if config is None:
-        return sketched_monitor(sketch, predictions)
+        return sketched_monitor(sketch, predictions, attributes)
     if sketch:
         raise BadInput(
             f"--{min(sketch).replace('_', '-')} cannot go with --config; put it in the monitor file"

@@ -69,10 +69,11 @@ class ValueCounts:
 
 
 class Intake(Struct, frozen=True, kw_only=True):
-    """The first six add up to the events read; the next ones say what became of predictions and labels."""
+    """The first seven add up to the events read; the next ones say what became of predictions and labels."""
 
     predictions: int = 0
     labels: int = 0
+    attributes: int = 0
     empty_labels: int = 0
     filtered: int = 0
     after_as_of: int = 0

@@ -1,6 +1,7 @@
 """Counting whole files, with the same join state that a worker's shard keeps."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from cohortwatch.errors import BadInput
 from cohortwatch.join.order import Events
 from cohortwatch.join.state import JoinState
 from cohortwatch.join.versions import MOST_VERSIONS
-from cohortwatch.mapping.facts import F, Labels, Predictions, VersionCodes
+from cohortwatch.mapping.facts import Attributes, F, Labels, Predictions, VersionCodes
 from cohortwatch.mapping.mapped import Mapped
 from cohortwatch.monitor.spec import Monitor
 
@@ -23,11 +24,12 @@ def take_census(
     predictions: Iterable[Mapped[Predictions]],
     labels: Iterable[Mapped[Labels]],
     as_of: int | None,
+    attributes: Iterable[Mapped[Attributes]] = (),
 ) -> Ledger:
     """The counts of all events up to and including `as_of`."""
-    census = _Census(monitor, predictions, labels)
+    census = _Census(monitor, predictions, labels, attributes)
     until = _END_OF_TIME if as_of is None else as_of
-    return census.add(Events(*(facts[facts.time <= until] for facts in census.events)))  # type: ignore[arg-type]
+    return census.add(Events.each(facts[facts.time <= until] for facts in census.events))
 
 
 def replay(
@@ -35,28 +37,23 @@ def replay(
     predictions: Iterable[Mapped[Predictions]],
     labels: Iterable[Mapped[Labels]],
     instants: Iterable[int],
+    attributes: Iterable[Mapped[Attributes]] = (),
 ) -> Iterator[Ledger]:
     """The census as of each ascending instant. Every event is added once."""
-    census = _Census(monitor, predictions, labels)
-    decisions, outcomes = census.events
-    census.events = Events(decisions[np.argsort(decisions.time)], outcomes[np.argsort(outcomes.time)])
-    decisions, outcomes = census.events
-    p = q = 0
+    census = _Census(monitor, predictions, labels, attributes)
+    census.events = later = Events.each(facts[np.argsort(facts.time)] for facts in census.events)
     for instant in instants:
-        p_end, q_end = (int(np.searchsorted(facts.time, instant, side="right")) for facts in census.events)
-        yield census.add(Events(decisions[p:p_end], outcomes[q:q_end]))
-        p, q = p_end, q_end
+        cuts = [(facts, int(np.searchsorted(facts.time, instant, side="right"))) for facts in later]
+        yield census.add(Events.each(facts[:cut] for facts, cut in cuts))
+        later = Events.each(facts[cut:] for facts, cut in cuts)
 
 
 class _Census:
-    def __init__(
-        self, monitor: Monitor, predictions: Iterable[Mapped[Predictions]], labels: Iterable[Mapped[Labels]]
-    ) -> None:
+    def __init__(self, monitor: Monitor, *sides: Iterable[Mapped[Any]]) -> None:
         self._state = JoinState(monitor, live_versions=MOST_VERSIONS)
         self._ledgers = Ledgers(monitor)
         self._versions = VersionCodes()
-        empty = Events.none(monitor.task)
-        self.events = Events(self._gather(empty.predictions, predictions), self._gather(empty.labels, labels))
+        self.events = Events.each(map(self._gather, Events.none(monitor.task), sides))
         self._state.summary.tally("after_as_of", self.events.size)
 
     def add(self, events: Events) -> Ledger:
@@ -66,7 +63,7 @@ class _Census:
         state.summary.tally("after_as_of", -events.size)
         if state.summary.tallies.get("crowded"):
             raise BadInput(
-                f"one id has more than {limits.EVENTS_PER_ID:,} different predictions or labels; "
+                f"one id has more than {limits.EVENTS_PER_ID:,} different events in one input; "
                 "`id` must name a field that identifies one case"
             )
         return self._ledgers.of(state.counts, state.summary)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from cohortwatch.aggregates.declarations import AGGREGATES, Cases, counted
 from cohortwatch.aggregates.histogram import occurrences, sum_by_key
 from cohortwatch.aggregates.tables import Counts, Packing, TableKey, layout_for
+from cohortwatch.join.attributes import Placement
 from cohortwatch.join.order import Events, follows_same
 from cohortwatch.join.pairing import Pairing, pair_codes
 from cohortwatch.join.past import Past
@@ -17,7 +18,7 @@ from cohortwatch.mapping.facts import INELIGIBLE, Predictions, Rows, VersionCode
 from cohortwatch.mapping.outcomes import off_threshold
 from cohortwatch.monitor.inputs import instant_of
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch.schema.layout import Encoding, Layout
+from cohortwatch.schema.layout import Encoding, Layout, encoding_numbers
 from cohortwatch.schema.records import Unreadable
 
 # Facts joined at once: small enough for the processor's cache, large enough to hide numpy's overhead.
@@ -30,6 +31,7 @@ class CaseCounter:
     def __init__(self, monitor: Monitor, past: Past) -> None:
         self._monitor = monitor
         self._past = past
+        self._placement = Placement(monitor, past)
         self._layouts: dict[int, Layout] = {}  # by the first cell of an encoding
 
     def count(self, events: Events, listed: Mapping[int, str]) -> Counts:
@@ -55,7 +57,9 @@ class CaseCounter:
                 counts.add(ARRIVALS, occurrences(Packing.of(ARRIVALS, self._monitor).pack(piece.labels.time)))
             if unlisted or not eligible.all():
                 cases = cases[np.flatnonzero(known & eligible)]
-            cases = replace(cases, predictions=self._by_their_thresholds(cases.predictions, codes))
+            placed, conflicts = self._placement.place(cases.predictions, piece.attributes)
+            counts.tally("conflicts", conflicts)
+            cases = replace(cases, predictions=self._by_their_thresholds(placed, codes))
             self._count_versions(counts, cases, codes)
             self._count_pairs(counts, cases, codes, pairing)
         return counts
@@ -98,11 +102,11 @@ class CaseCounter:
                 self._add(counts, names, encoding, own, cases.predictions[other_rows[chosen]])
 
     def _by_encoding(self, cases: Cases) -> Iterator[tuple[Encoding, Cases, Rows | slice]]:
-        encodings = self._past.encodings
+        encodings = self._placement.encodings
         if len(encodings) == 1:
             yield encodings[0], cases, slice(None)
             return
-        for number, rows in _groups(self._past.encoding_numbers(cases.predictions.cell)):
+        for number, rows in _groups(encoding_numbers(encodings, cases.predictions.cell)):
             yield (
                 (encodings[number], cases, slice(None))
                 if rows is None

@@ -1,12 +1,13 @@
 """The one order of facts. It depends on content alone, which is what makes the counts ignore arrival."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
-from cohortwatch.mapping.facts import F, Facts, Labels, Predictions, Rows
+from cohortwatch.mapping.facts import Attributes, F, Facts, Labels, Predictions, Rows
 from cohortwatch.monitor.inputs import Side
 from cohortwatch.monitor.spec import Task
 
@@ -17,6 +18,7 @@ Keys = NDArray[np.uint64]
 class Events(NamedTuple):
     predictions: Predictions
     labels: Labels
+    attributes: Attributes = Attributes.empty("binary")  # they are alike for every task
 
     @classmethod
     def none(cls, task: Task) -> "Events":
@@ -24,32 +26,68 @@ class Events(NamedTuple):
 
     @classmethod
     def concatenate(cls, batches: "list[Events]") -> "Events":
-        predictions, labels = zip(*batches, strict=True)
-        return cls(Predictions.concatenate(predictions), Labels.concatenate(labels))
+        return cls.each(side[0].concatenate(side) for side in zip(*batches, strict=True))
+
+    @classmethod
+    def each(cls, sides: Iterable[Any]) -> "Events":
+        """From the facts of each side in turn."""
+        return cls(*sides)
+
+    @classmethod
+    def unpacked(cls, record: Struct, task: Task) -> "Events":
+        """From a record that has a field of packed columns for each side."""
+        return cls.each(facts.unpacked(getattr(record, side), task) for side, facts in cls.none(task).sides)
 
     @property
     def sides(self) -> list[tuple[Side, Facts]]:
-        return [("predictions", self.predictions), ("labels", self.labels)]
+        return [("predictions", self.predictions), ("labels", self.labels), ("attributes", self.attributes)]
 
     @property
     def size(self) -> int:
-        return len(self.predictions) + len(self.labels)
+        return sum(map(len, self))
 
     @property
     def nbytes(self) -> int:
         return sum(column.nbytes for facts in self for column in facts.columns)
 
     def of(self, keys: Keys) -> "Events":
-        predictions, labels = self
-        return Events(predictions[among(predictions.key, keys)], labels[among(labels.key, keys)])
+        return Events.each(facts[among(facts.key, keys)] for facts in self)
+
+    def distinct(self) -> "Events":
+        return Events.each(distinct(facts)[0] for facts in self)
 
     def in_pieces(self, size: int) -> "Iterator[Events]":
         """Ordered events in pieces of about this size, none of which divides an id."""
         pieces = -(-self.size // size)
         edges = np.array([(piece << 64) // pieces for piece in range(1, pieces)], np.uint64)
-        p, q = ([0, *np.searchsorted(facts.key, edges).tolist(), len(facts)] for facts in self)
+        cuts = [[0, *np.searchsorted(facts.key, edges).tolist(), len(facts)] for facts in self]
         for piece in range(pieces):
-            yield Events(self.predictions[p[piece] : p[piece + 1]], self.labels[q[piece] : q[piece + 1]])
+            yield Events.each(facts[at[piece] : at[piece + 1]] for facts, at in zip(self, cuts, strict=True))
+
+
+class Histories:
+    """The ordered facts of each id."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        self.same_id = follows_same(facts.key, facts.check)
+        self.starts = np.flatnonzero(~self.same_id)
+        self.lengths = np.diff(self.starts, append=len(facts))
+
+    def find(self, predictions: Facts) -> tuple[Rows, Rows]:
+        """The predictions that have a history, and the number of that history."""
+        key, check = self._facts.key[self.starts], self._facts.check[self.starts]
+        rows, histories = np.arange(len(predictions)), np.searchsorted(key, predictions.key)
+        found = np.full(len(predictions), -1)
+        # Goes round again only where two ids share a key.
+        while len(rows) and len(key):
+            hit = (histories < len(key)) & (key.take(histories, mode="clip") == predictions.key[rows])
+            rows, histories = rows[hit], histories[hit]
+            same = check[histories] == predictions.check[rows]
+            found[rows[same]] = histories[same]
+            rows, histories = rows[~same], histories[~same] + 1
+        rows = np.flatnonzero(found >= 0)
+        return rows, found[rows]
 
 
 def distinct(facts: F, *, presorted: bool = False) -> tuple[F, Rows]:
@@ -57,6 +95,8 @@ def distinct(facts: F, *, presorted: bool = False) -> tuple[F, Rows]:
 
     `presorted` says that the input is a few ordered stretches, for which a merge is quicker than a sort.
     """
+    if not len(facts):
+        return facts, np.empty(0, np.intp)
     order = np.argsort(facts.key, kind="stable" if presorted else None)
     tied = follows_same(facts.key[order])
     for column in _tie_breakers(facts):
@@ -117,6 +157,8 @@ def _tie_breakers(facts: Facts) -> list[NDArray[Any]]:
         first = ("check", "version", "time", "predicted", "score", "cell")
         optional = (column for name, column in facts.named.items() if name not in ("key", *first))
         return [*map(facts.column, first), *optional]
+    if isinstance(facts, Attributes):
+        return [facts.check, facts.time, facts.cell]
     return facts.columns[1:]
 
 

@@ -7,10 +7,10 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from cohortwatch.aggregates.ledger import Ints
-from cohortwatch.join.order import Flags
-from cohortwatch.mapping.facts import INELIGIBLE, Predictions
+from cohortwatch.join.order import Events, Flags
+from cohortwatch.mapping.facts import INELIGIBLE
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch.schema.layout import Encoding
+from cohortwatch.schema.layout import Encoding, encoding_numbers
 from cohortwatch.schema.records import Unreadable
 
 Period = tuple[int, int]  # its first instant and its last
@@ -22,7 +22,7 @@ _LEAST_GAP = 1 / 8
 
 
 class Past(Struct, kw_only=True):
-    encodings: list[Encoding] = []  # of the open predictions, by first cell
+    encodings: list[Encoding] = []  # of the open facts, by first cell
     closed_periods: list[Period] = []  # they hold the time of every prediction that has been forgotten
     forgotten_orphans: Period | None = None
     retention: int = 0
@@ -42,8 +42,7 @@ class Past(Struct, kw_only=True):
                 )
 
     def encoding_numbers(self, cells: NDArray[np.uint32]) -> Ints:
-        starts = np.array([each.first_cell for each in self.encodings], np.uint64)
-        return np.searchsorted(starts, cells, side="right") - 1
+        return encoding_numbers(self.encodings, cells)
 
     def keep_joins(self, retention: int, latest_label: int | None) -> None:
         """A shorter retention holds for later labels only, so that no join is undone."""
@@ -68,29 +67,28 @@ class Past(Struct, kw_only=True):
         return late
 
     def note_closed(self, monitor: Monitor, decisions: Ints, orphans: Ints) -> None:
-        if len(decisions):
-            times = np.sort(decisions)
-            breaks = np.flatnonzero(np.diff(times) > monitor.retention_us * _LEAST_GAP)
-            firsts, lasts = times[np.append(0, breaks + 1)], times[np.append(breaks, -1)]
-            self.add_periods(monitor, list(zip(firsts.tolist(), lasts.tolist(), strict=True)))
+        self.add_periods(monitor, np.column_stack([decisions, decisions]))
         if len(orphans):
             extremes = [int(orphans.min()), int(orphans.max()), *(self.forgotten_orphans or ())]
             self.forgotten_orphans = min(extremes), max(extremes)
 
-    def add_periods(self, monitor: Monitor, periods: list[Period]) -> None:
-        ordered = np.array(sorted([*self.closed_periods, *periods]), np.int64).reshape(-1, 2)
-        firsts, lasts = ordered[:, 0], np.maximum.accumulate(ordered[:, 1])
+    def add_periods(self, monitor: Monitor, periods: list[Period] | Ints) -> None:
+        both = [np.asarray(each, np.int64).reshape(-1, 2) for each in (self.closed_periods, periods)]
+        # Starts and ends may be sorted apart: the gaps in a union of periods stay the same.
+        firsts, lasts = np.sort(np.concatenate(both).T)
         gaps = firsts[1:] - lasts[:-1]
-        widest = np.sort(np.argsort(gaps)[-_MOST_PERIODS:])
-        breaks = widest[gaps[widest] > monitor.retention_us * _LEAST_GAP]
-        if len(ordered):
+        wide = np.flatnonzero(gaps > monitor.retention_us * _LEAST_GAP)
+        breaks = np.sort(wide[np.argsort(gaps[wide])[-_MOST_PERIODS:]])
+        if len(firsts):
             firsts, lasts = firsts[np.append(0, breaks + 1)], lasts[np.append(breaks, -1)]
             self.closed_periods = list(zip(firsts.tolist(), lasts.tolist(), strict=True))
 
-    def tidy(self, predictions: Predictions) -> None:
-        """Let go of what none of these open predictions needs."""
+    def tidy(self, still_open: Events) -> None:
+        """Let go of what none of these facts needs."""
+        predictions = still_open.predictions
         if len(self.encodings) > 1:
-            used = np.unique(self.encoding_numbers(predictions.cell[predictions.cell != INELIGIBLE]))
+            cells = np.concatenate([predictions.cell, still_open.attributes.cell])
+            used = np.unique(self.encoding_numbers(cells[cells != INELIGIBLE]))
             numbers = sorted({*used.tolist(), len(self.encodings) - 1})
             self.encodings = [self.encodings[number] for number in numbers]
         self.longer_retentions = [

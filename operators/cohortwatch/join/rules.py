@@ -8,7 +8,7 @@ import numpy as np
 
 from cohortwatch.aggregates.declarations import Cases
 from cohortwatch.aggregates.ledger import DISPUTED, LATE_CASES, SILENT, Ints
-from cohortwatch.join.order import Events, Flags, follows_same, in_a_run
+from cohortwatch.join.order import Events, Flags, Histories, follows_same, in_a_run
 from cohortwatch.join.past import Past
 from cohortwatch.mapping.facts import INELIGIBLE, WITHDRAWN, Labels, Predictions, Rows
 from cohortwatch.monitor.spec import Monitor
@@ -16,15 +16,13 @@ from cohortwatch.monitor.spec import Monitor
 _NEVER = np.iinfo(np.int64).max // 2
 
 
-class LabelHistories:
+class LabelHistories(Histories):
     """The labels of each id, oldest first."""
 
     def __init__(self, labels: Labels) -> None:
+        super().__init__(labels)
         self.labels = labels
-        same_id = follows_same(labels.key, labels.check)
-        self.starts = np.flatnonzero(~same_id)
-        self.lengths = np.diff(self.starts, append=len(labels))
-        self.clashes: Flags = same_id & follows_same(labels.time)
+        self.clashes: Flags = self.same_id & follows_same(labels.time)
         self.disputed = in_a_run(self.clashes)
 
     def corrections(self) -> tuple[Rows, Rows]:
@@ -33,21 +31,6 @@ class LabelHistories:
         settled = self.labels[rows]
         changes = np.flatnonzero(follows_same(settled.key, settled.check) & ~follows_same(settled.value))
         return rows[changes - 1], rows[changes]
-
-    def find(self, predictions: Predictions) -> tuple[Rows, Rows]:
-        """The predictions that have a history, and the number of that history."""
-        key, check = self.labels.key[self.starts], self.labels.check[self.starts]
-        rows, histories = np.arange(len(predictions)), np.searchsorted(key, predictions.key)
-        found = np.full(len(predictions), -1)
-        # Goes round again only where two ids share a key.
-        while len(rows) and len(key):
-            hit = (histories < len(key)) & (key.take(histories, mode="clip") == predictions.key[rows])
-            rows, histories = rows[hit], histories[hit]
-            same = check[histories] == predictions.check[rows]
-            found[rows[same]] = histories[same]
-            rows, histories = rows[~same], histories[~same] + 1
-        rows = np.flatnonzero(found >= 0)
-        return rows, found[rows]
 
     def latest(self, histories: Rows, deadline: Ints) -> Rows:
         """The row of each history's last label up to its deadline, or -1."""

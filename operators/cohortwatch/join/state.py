@@ -5,7 +5,7 @@ ids counted for before and adding what they count for now.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from cohortwatch.aggregates.summary import Summary
 from cohortwatch.aggregates.tables import Counts, Packing
 from cohortwatch.instants import UNDATED
 from cohortwatch.join.counter import ARRIVALS, CaseCounter
-from cohortwatch.join.expiry import still_needed
+from cohortwatch.join.expiry import still_needed, with_waits_noted
 from cohortwatch.join.order import Events, Flags, Keys, among, distinct, rows_among, union
 from cohortwatch.join.past import Past
 from cohortwatch.join.rules import is_earliest_of_its_case
@@ -53,8 +53,8 @@ class JoinState:
         self._monitor = monitor
         self._counter = CaseCounter(monitor, self.past)
         self._admission = Admission(monitor, self.summary.versions, live_versions)
-        empty = Events.none(monitor.task)
-        self._predictions, self._labels = SortedRuns(empty.predictions), SortedRuns(empty.labels)
+        self._sides: list[SortedRuns[Any]] = list(map(SortedRuns, Events.none(monitor.task)))
+        self._predictions: SortedRuns[Predictions] = self._sides[0]
 
     @property
     def open_cases(self) -> int:
@@ -67,15 +67,14 @@ class JoinState:
 
     @property
     def nbytes(self) -> int:
-        runs = (*self._predictions.runs, *self._labels.runs)
-        return sum(column.nbytes for run in runs for column in run.columns)
+        return sum(column.nbytes for side in self._sides for run in side.runs for column in run.columns)
 
     def facts(self) -> Events:
-        return Events(self._predictions.all(), self._labels.all())
+        return Events.each(side.all() for side in self._sides)
 
     def known(self, events: Events) -> Events:
         """The open facts of these events' ids."""
-        return self._of(union(events.predictions.key, events.labels.key))
+        return self._of(union(*(facts.key for facts in events)))
 
     def cases_before(self, time: int) -> int:
         predictions = distinct(self._predictions.all())[0]
@@ -83,7 +82,7 @@ class JoinState:
 
     def restore(self, stored: Events, closed: Counts) -> None:
         """Fill an empty state with what an earlier one held."""
-        events = Events(distinct(stored.predictions)[0], distinct(stored.labels)[0])
+        events = stored.distinct()
         self.closed = closed
         self.counts.absorb(closed)
         self.counts.absorb(self._count(events))
@@ -92,14 +91,18 @@ class JoinState:
 
     def add(self, events: Events, versions: Mapping[int, str], *, reopen: bool = False) -> Change:
         """`versions` names the events' version codes. `reopen` vouches that none is of a closed case."""
-        new = Events(distinct(events.predictions)[0], distinct(events.labels)[0])
+        new = events.distinct()
         before = self.known(new)
         timely, expired = (new.predictions, 0) if reopen else self._timely(new.predictions, before, versions)
         predictions, fresh_predictions = self._extend(
             "predictions", before.predictions, timely, len(events.predictions) - expired
         )
         labels, fresh_labels = self._extend("labels", before.labels, new.labels, len(events.labels))
-        change = Change(Events(fresh_predictions, fresh_labels), before, Events(predictions, labels))
+        attributes, fresh_attributes = self._extend(
+            "attributes", before.attributes, new.attributes, len(events.attributes)
+        )
+        fresh = Events(fresh_predictions, fresh_labels, fresh_attributes)
+        change = Change(fresh, before, Events(predictions, labels, attributes))
         self._relist(self._admission.admit(fresh_predictions.version, versions), [])
         self._recount(self._count(before), self._count(change.after))
         self._hold(change.fresh)
@@ -107,23 +110,24 @@ class JoinState:
         return change
 
     def close(self, cutoff: int) -> bool:
-        """Forget what was decided before `cutoff`, but not its counts. Says whether there was any."""
+        """Forget what was decided before `cutoff`, but not its counts. Says whether a fact changed."""
         codes = np.concatenate([np.empty(0, np.uint32), *(run.version for run in self._predictions.runs)])
         if one_offs := self._admission.one_offs(codes):
             remembered = self._last_used()
             self._relist({}, [code for code in one_offs if self.summary.versions[code] not in remembered])
-        events = Events(self._predictions.take_all(), self._labels.take_all())
+        held = self._take_all()
+        events = with_waits_noted(held, cutoff)
         stays = still_needed(events, cutoff, self._monitor.retention_us)
-        survivors = Events(events.predictions[stays[0]], events.labels[stays[1]])
+        survivors = Events.each(facts[flags] for facts, flags in zip(events, stays, strict=True))
         self._hold(survivors)
         self._admission.keep_open(survivors.predictions.version)
         if survivors.size == events.size:
-            return False
+            return events is not held
         self._move_to_closed(events, survivors, stays)
         labels = events.labels[~stays[1]]
         orphans = labels.time[~among(labels.key, events.predictions.key)]
         self.past.note_closed(self._monitor, events.predictions.time[~stays[0]], orphans)
-        self.past.tidy(survivors.predictions)
+        self.past.tidy(survivors)
         if self._monitor.labels.default is not None:
             # The frame stops where the labels did, and no merged bucket may straddle its end.
             cutoff = min(cutoff, (self._labels_until() or 0) - self._monitor.maturity_us)
@@ -144,13 +148,13 @@ class JoinState:
         """Take out open predictions with their counts, and the labels that this leaves without any."""
         touched = union(unwanted.key)
         before = self._of(touched)
-        events = Events(self._predictions.take_all(), self._labels.take_all())
+        events = self._take_all()
         predictions = events.predictions[~rows_among(events.predictions, unwanted)]
         keys = events.labels.key
         labels = events.labels[
             ~among(keys, touched) | among(keys, predictions.key) | among(keys, kept_labels)
         ]
-        self._hold(Events(predictions, labels))
+        self._hold(Events(predictions, labels, events.attributes))
         self._recount(self._count(before), self._count(self._of(touched)))
         self.summary.tally("predictions", len(predictions) - len(events.predictions))
         self.summary.tally("labels", len(labels) - len(events.labels))
@@ -163,14 +167,14 @@ class JoinState:
         changes, self._changes = self._changes, Counts()
         return changes
 
-    def _move_to_closed(self, events: Events, survivors: Events, stays: tuple[Flags, Flags]) -> None:
+    def _move_to_closed(self, events: Events, survivors: Events, stays: tuple[Flags, ...]) -> None:
         """By the invariant, it is enough to count the smaller part: what goes, or what stays."""
         if 2 * survivors.size < events.size:
             self.closed = Counts()
             self.closed.absorb(self.counts)
             self.closed.retract(self._count(survivors))
             return
-        touched = union(events.predictions.key[~stays[0]], events.labels.key[~stays[1]])
+        touched = union(*(facts.key[~flags] for facts, flags in zip(events, stays, strict=True)))
         self.closed.absorb(self._count(events.of(touched)))
         self.closed.retract(self._count(survivors.of(touched)))
 
@@ -282,8 +286,11 @@ class JoinState:
         self._changes.absorb(difference)
 
     def _of(self, keys: Keys) -> Events:
-        return Events(self._predictions.of(keys), self._labels.of(keys))
+        return Events.each(side.of(keys) for side in self._sides)
+
+    def _take_all(self) -> Events:
+        return Events.each(side.take_all() for side in self._sides)
 
     def _hold(self, events: Events) -> None:
-        self._predictions.put(events.predictions)
-        self._labels.put(events.labels)
+        for side, facts in zip(self._sides, events, strict=True):
+            side.put(facts)

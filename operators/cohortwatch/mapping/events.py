@@ -9,15 +9,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cohortwatch.mapping.batch import Batch
-from cohortwatch.mapping.cells import read_cells
+from cohortwatch.mapping.cells import read_cells, unknown_cell
 from cohortwatch.mapping.design import design_fields, read_design
-from cohortwatch.mapping.facts import INELIGIBLE, WITHDRAWN, F, Labels, Predictions, VersionCodes
+from cohortwatch.mapping.facts import INELIGIBLE, WITHDRAWN, Attributes, F, Labels, Predictions, VersionCodes
 from cohortwatch.mapping.ids import read_ids, row_ids
 from cohortwatch.mapping.log_order import LogOrder
 from cohortwatch.mapping.mapped import Mapped
 from cohortwatch.mapping.outcomes import read_decisions, read_labels, read_versions
 from cohortwatch.mapping.times import UNREADABLE, instants, read_times
-from cohortwatch.monitor.inputs import Field, Side, path_of
+from cohortwatch.monitor.inputs import Side, path_of
 from cohortwatch.monitor.spec import Monitor
 
 # Columns that a reader makes up.
@@ -30,16 +30,16 @@ _NO_ROWS = np.empty(0, np.intp)
 _LARGEST_SCORE = float(np.finfo(np.float32).max)
 
 
-def paths(monitor: Monitor, side: Side) -> list[str]:
+def paths(monitor: Monitor, side: Side, *, cohorts: bool = True) -> list[str]:
     """The field paths that are read from the events of one side."""
     source, predictions = monitor.input(side), monitor.predictions
-    fields = [_id_field(monitor, side), source.time, *source.where]
+    fields = [*(monitor.id_fields(side) or [ROW]), source.time, *source.where]
     if side == "labels":
         fields.append(monitor.labels.label)
-    else:
+    elif side == "predictions":
         fields += [predictions.version, predictions.score, predictions.prediction, *predictions.eligible]
         fields += design_fields(predictions)
-        fields += [dimension.source(name) for name, dimension in monitor.cohorts.items()]
+    fields += [dimension.source(name) for name, dimension in monitor.dimensions(side).items() if cohorts]
     return list(dict.fromkeys(filter(None, map(path_of, fields))))
 
 
@@ -55,7 +55,7 @@ def map_predictions(
     # A model need not have scored a case that is not eligible.
     ineligible = batch.set_aside(~batch.passing(source.eligible))
     predicted, score = read_decisions(batch, monitor, versions, version_of_row)
-    cell = read_cells(batch, monitor)
+    cell = read_cells(batch, monitor, "predictions")
     design = dict(read_design(batch, columns, source, key))
     cell[ineligible], predicted[ineligible], score[ineligible] = INELIGIBLE, 0, 0
     batch.open[ineligible] = True
@@ -98,18 +98,30 @@ def map_labels(
     return Mapped(facts, batch.open.nonzero()[0], sorted(batch.refusals), filtered, empty, {})
 
 
+def map_attributes(
+    monitor: Monitor, columns: Mapping[str, pa.Array], rows: int, now: int
+) -> Mapped[Attributes]:
+    source, batch = monitor.attributes, Batch(columns, rows)
+    unwanted = batch.set_aside(~batch.passing(source.where))
+    cell = read_cells(batch, monitor, "attributes")
+    # An event without any cohort field says nothing, and is most likely of another kind.
+    filtered = np.union1d(unwanted, batch.set_aside(cell == unknown_cell(monitor)))
+    key, check = _ids(batch, monitor, "attributes")
+    time = read_times(batch, source, now, columns.get(CHANGED_AT))
+    facts = _facts(Attributes, monitor, batch, [key, check, time, cell])
+    return Mapped(facts, batch.open.nonzero()[0], sorted(batch.refusals), filtered, _NO_ROWS, {})
+
+
 def mapper(side: Side) -> Callable[[Monitor, Mapping[str, pa.Array], int, int], Mapped[Any]]:
     """The function that maps the batches of one input, in their order."""
-    return map_predictions if side == "predictions" else partial(map_labels, order=LogOrder())
-
-
-def _id_field(monitor: Monitor, side: Side) -> Field:
-    return monitor.input(side).id or monitor.predictions.id or ROW
+    if side == "labels":
+        return partial(map_labels, order=LogOrder())
+    return map_predictions if side == "predictions" else map_attributes
 
 
 def _ids(batch: Batch, monitor: Monitor, side: Side) -> tuple[NDArray[np.uint64], NDArray[np.uint32]]:
-    field = _id_field(monitor, side)
-    return row_ids(batch.read(ROW)) if field == ROW else read_ids(batch, field)
+    fields = monitor.id_fields(side)
+    return read_ids(batch, *fields) if fields else row_ids(batch.read(ROW))
 
 
 def _facts(

@@ -125,6 +125,17 @@ class Labels(Facts):
     _DTYPES = ("<u8", "<u4", "<i8", "real")
 
 
+@dataclass(frozen=True, eq=False)
+class Attributes(Facts):
+    cell: NDArray[np.uint32]  # as a prediction's
+    # For one that has no prediction, the cutoff of the first closing that found it so. It is no part of what
+    # tells one fact from another.
+    waiting_since: NDArray[np.int64] | None = None
+
+    _DTYPES = ("<u8", "<u4", "<i8", "<u4")
+    _OPTIONAL = {"waiting_since": "<i8"}
+
+
 F = TypeVar("F", bound=Facts)
 
 

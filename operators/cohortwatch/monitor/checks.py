@@ -24,8 +24,10 @@ def check_monitor(monitor: Monitor) -> None:
     # The name becomes part of topic names, Redis keys and URLs.
     _need(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", monitor.name), "name", _NAME_CHARACTERS)
     _check_durations(monitor)
-    _check_input(monitor, "predictions")
-    _check_input(monitor, "labels")
+    _check_attributes(monitor)
+    for side in monitor.sides:
+        _check_id(monitor, side)
+        _check_input(monitor, side)
     _check_task(monitor)
     _check_decision(monitor)
     _check_default(monitor)
@@ -65,7 +67,7 @@ def _check_durations(monitor: Monitor) -> None:
     if monitor.timed:
         _need(monitor.predictions.time, "maturity", "needs `predictions.time`, the time of each decision")
     else:
-        timed = monitor.predictions.time or monitor.labels.time
+        timed = any(monitor.input(side).time for side in monitor.sides)
         _need(not timed, "maturity", "is required with `time`: how long a label takes to arrive, such as 30d")
     _need(monitor.retention_us >= monitor.maturity_us, "retention", "must be at least `maturity`")
     bucket = monitor.bucket_us
@@ -73,28 +75,38 @@ def _check_durations(monitor: Monitor) -> None:
     _need(fits, "bucket", "must be whole seconds and divide a day, such as 10s, 15m, 6h or 1d")
 
 
+def _check_attributes(monitor: Monitor) -> None:
+    source = monitor.attributes
+    used = "attributes" in monitor.sides
+    _need(used or source == Input(), "attributes", "is read by no cohort; give one `from: attributes`")
+    _need(
+        source.positive is source.negative is None, "attributes", "has no outcome to be positive or negative"
+    )
+
+
+def _check_id(monitor: Monitor, side: Side) -> None:
+    source, fields, path = monitor.input(side), monitor.id_fields(side), f"{side}.id"
+    _need(source.id != [], path, "lists no field")
+    if source.topic or source.id or side == "attributes":
+        _need(monitor.predictions.id, "predictions.id", "is required to join the inputs")
+    for field in fields:
+        _check_field(field, path)
+    _need(not fields or any(map(path_of, fields)), path, "cannot be a constant")
+    wanted = len(monitor.id_fields("predictions"))
+    _need(
+        len(fields) == wanted, path, f"needs as many fields as `predictions.id`, {wanted}, in the same order"
+    )
+
+
 def _check_input(monitor: Monitor, side: Side) -> None:
     source = monitor.input(side)
-    for key in (
-        "id",
-        "time",
-        "version",
-        "score",
-        "prediction",
-        "label",
-        "observed_chance",
-        "weight",
-        "cluster",
-    ):
+    for key in ("time", "version", "score", "prediction", "label", "observed_chance", "weight", "cluster"):
         _check_field(getattr(source, key, None), f"{side}.{key}")
     for key in ("where", "eligible", "served", "observed"):
         conditions = getattr(source, key, {})
         for path, allowed in conditions.items() if isinstance(conditions, dict) else ():
             _check_field(path, f"{side}.{key}")
             _need(listed(allowed), f"{side}.{key}.{path}", "lists no value, so nothing would pass")
-    _need(source.id is None or path_of(source.id), f"{side}.id", "cannot be a constant")
-    if source.topic or source.id:
-        _need(monitor.predictions.id, "predictions.id", "is required to join predictions and labels")
     if source.topic:
         legal = re.fullmatch(r"[A-Za-z0-9._-]{1,249}", source.topic)
         _need(legal, f"{side}.topic", _NAME_CHARACTERS)

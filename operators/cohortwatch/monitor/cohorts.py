@@ -53,13 +53,18 @@ class Cohorts:
             cells = cells * np.uint32(len(values)) + positions[name].astype(np.uint32)
         return cells
 
-    def slots_of(self, cells: NDArray[np.uint32]) -> Iterator[NDArray[np.int64]]:
-        """For each grouping, the slot of every cell."""
+    def positions(self, cells: NDArray[np.uint32]) -> dict[str, NDArray[np.uint32]]:
+        """The reverse of `cells`."""
         positions = {}
         for name, values in reversed(self.values.items()):
             higher = cells // np.uint32(len(values))
             positions[name] = cells - higher * np.uint32(len(values))
             cells = higher
+        return dict(reversed(positions.items()))
+
+    def slots_of(self, cells: NDArray[np.uint32]) -> Iterator[NDArray[np.int64]]:
+        """For each grouping, the slot of every cell."""
+        positions = self.positions(cells)
         for grouping, slots in self.slots.items():
             within = np.zeros(len(cells), np.int64)
             for name in grouping:

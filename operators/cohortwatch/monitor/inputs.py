@@ -5,11 +5,12 @@ from functools import cached_property
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec import field as declare
 
 from cohortwatch.instants import DAY, SECOND, from_datetime
 from cohortwatch.monitor.words import binary_words, fold, listed
 
-Side = Literal["predictions", "labels"]
+Side = Literal["predictions", "labels", "attributes"]
 
 # The values of `time_format` that are not strptime patterns, and the nanoseconds in their unit.
 EPOCH_UNITS = {
@@ -57,7 +58,7 @@ class Input(Section, frozen=True, kw_only=True):
     envelope: Literal["cloudevents", "debezium"] | None = None
     each: Path | None = None
     where: Filter = {}
-    id: Field | None = None
+    id: Field | list[Field] | None = None
     time: Field | None = None
     time_format: str | None = None
     timezone: str | None = None
@@ -147,6 +148,7 @@ class Dimension(Section, frozen=True, kw_only=True):
     """One way to divide cases into cohorts. Its field is its own name unless `field` says otherwise."""
 
     field: Field | None = None
+    side: Literal["predictions", "attributes"] = declare(default="predictions", name="from")
     values: list[Text] = []
     edges: list[float] = []
     names: list[Text] = []

@@ -75,7 +75,7 @@ class Fitter:
         return self._section(value, kind, path)
 
     def _section(self, value: Mapping[Any, Any], kind: type[Section], path: str) -> Section:
-        fields = {field.name: field for field in msgspec.structs.fields(kind)}
+        fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
         prefix = path and f"{path}."
         for key in value:
             if key not in fields:
@@ -86,7 +86,8 @@ class Fitter:
         for key, field in fields.items():
             if field.required and key not in given:
                 raise problem(prefix + key, "is required")
-        return kind(**{key: self.fit(item, fields[key].type, prefix + key) for key, item in given.items()})
+        fitted = {key: self.fit(item, fields[key].type, prefix + key) for key, item in given.items()}
+        return kind(**{fields[key].name: item for key, item in fitted.items()})
 
 
 def _options(kind: Any) -> list[Any]:

@@ -8,7 +8,16 @@ from msgspec import Meta
 from cohortwatch import limits
 from cohortwatch.instants import DAY, HOUR, MINUTE, SECOND, parse_duration
 from cohortwatch.monitor.cohorts import UNKNOWN, Cohorts
-from cohortwatch.monitor.inputs import Dimension, Input, LabelInput, PredictionInput, Section, Side, Text
+from cohortwatch.monitor.inputs import (
+    Dimension,
+    Field,
+    Input,
+    LabelInput,
+    PredictionInput,
+    Section,
+    Side,
+    Text,
+)
 from cohortwatch.monitor.measures import Measure, available_measures
 from cohortwatch.monitor.rules import BudgetRule, ChangeRule, ComparisonRule, GapRule
 from cohortwatch.monitor.words import MISSING, STANDARD, fold, positions
@@ -27,6 +36,7 @@ class Monitor(Section, frozen=True, kw_only=True, dict=True):
 
     predictions: PredictionInput
     labels: LabelInput
+    attributes: Input = Input()
     classes: Annotated[list[Text], Meta(max_length=limits.CLASSES)] = []
     error_cap: Annotated[float, Meta(gt=0)] | None = None
     cohorts: dict[str, Dimension] = {}
@@ -117,5 +127,21 @@ class Monitor(Section, frozen=True, kw_only=True, dict=True):
             for name, values in self.cohort_slots.values.items()
         }
 
+    @cached_property
+    def sides(self) -> tuple[Side, ...]:
+        """The inputs that are read."""
+        has_attributes = bool(self.dimensions("attributes"))
+        return ("predictions", "labels", "attributes") if has_attributes else ("predictions", "labels")
+
     def input(self, side: Side) -> Input:
-        return self.predictions if side == "predictions" else self.labels
+        source: Input = getattr(self, side)
+        return source
+
+    def dimensions(self, side: Side) -> dict[str, Dimension]:
+        """Those whose field is in this input."""
+        return {name: dimension for name, dimension in self.cohorts.items() if dimension.side == side}
+
+    def id_fields(self, side: Side) -> list[Field]:
+        """The other inputs use the predictions' unless they name their own. With none, a row is a case."""
+        fields = self.input(side).id or self.predictions.id or []
+        return fields if isinstance(fields, list) else [fields]

@@ -41,7 +41,7 @@ class FactBatch(Struct, tag=True, omit_defaults=True):
     topic: InputTopic
     revision: int  # of the sender's monitor file
     ranges: list[OffsetRange]
-    encoding: Encoding | None = None  # of the predictions in it
+    encoding: Encoding | None = None  # of the predictions or attributes in it
 
 
 class Resend(Struct, tag=True):

@@ -48,7 +48,7 @@ class Router:
         self._monitor = monitor
         self._side: Side = side
         self._revision = revision
-        self._encoding = revision.encoding if side == "predictions" else None
+        self._encoding = None if side == "labels" else revision.encoding
         self._encoding_bytes = len(records.pack(self._encoding))
 
     def route(

@@ -65,15 +65,20 @@ def axes_of(monitor: Monitor) -> list[Axis]:
 
 
 class Encoding(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """How predictions were mapped. Their cells count up from `first_cell`."""
+    """How predictions and attributes were mapped. Their cells count up from `first_cell`."""
 
     first_cell: int = 0
     axes: list[Axis]
     scored: bool  # whether their `score` column means anything
     optional_columns: list[str] = []
+    from_attributes: list[str] = []  # these axes are unknown in a prediction, and all others in attributes
 
     def has(self, column: str) -> bool:
         return self.scored if column == "score" else column in self.optional_columns
+
+    @property
+    def cohorts(self) -> Cohorts:
+        return Cohorts({axis.name: axis.values for axis in self.axes}, [])
 
     @property
     def end_cell(self) -> int:
@@ -91,13 +96,22 @@ class Encoding(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return (cells - cells.dtype.type(self.first_cell)).astype(np.uint32, copy=False)
 
 
+def encoding_numbers(encodings: Sequence[Encoding], cells: NDArray[np.uint32]) -> Ints:
+    """Which of these encodings, ordered by first cell, each cell is of."""
+    starts = np.array([each.first_cell for each in encodings], np.uint64)
+    return np.searchsorted(starts, cells, side="right") - 1
+
+
 def encoding_of(monitor: Monitor, after: Encoding | None = None) -> Encoding:
     """The encoding that follows `after`, which is that very one unless the file maps differently."""
     scored = monitor.task == "numeric" or monitor.predictions.score is not None
     first_cell = after.first_cell if after else 0
-    optional = monitor.predictions.optional_columns
     encoding = Encoding(
-        first_cell=first_cell, axes=axes_of(monitor), scored=scored, optional_columns=optional
+        first_cell=first_cell,
+        axes=axes_of(monitor),
+        scored=scored,
+        optional_columns=monitor.predictions.optional_columns,
+        from_attributes=list(monitor.dimensions("attributes")),
     )
     if after is None or encoding == after:
         return encoding

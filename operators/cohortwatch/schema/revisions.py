@@ -38,8 +38,8 @@ def settings_of(monitor: Monitor) -> dict[str, Any]:
         "error_cap": monitor.error_cap,
         "numeric metrics": sorted(monitor.measures),
     }
-    for side, section in (("predictions", monitor.predictions), ("labels", monitor.labels)):
-        settings |= {f"{side}.{key}": value for key, value in _stated(section).items()}
+    for side in monitor.sides:
+        settings |= {f"{side}.{key}": value for key, value in _stated(monitor.input(side)).items()}
     as_stored: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(settings))
     return as_stored
 
@@ -79,10 +79,20 @@ def _contradictions(stored: dict[str, Any], wanted: dict[str, Any]) -> Iterator[
     summed = set(stored["numeric metrics"]) & set(wanted["numeric metrics"])
     if summed and stored.get("labels.default") != wanted.get("labels.default"):
         yield "labels.default"
+    if _regrouped(stored.get("predictions.id"), wanted.get("predictions.id")):
+        yield "predictions.id"
     meanings = _meanings(wanted)
     for key, words in _meanings(stored).items():
         if any(meanings.get(key, {}).get(word, meaning) != meaning for word, meaning in words.items()):
             yield key
+
+
+def _regrouped(*ids: Any) -> bool:
+    """A field of the id may be renamed. With one more, or in another place, no open case could be found."""
+    before, now = (fields if isinstance(fields, list) else [fields] for fields in ids)
+    return len(before) != len(now) or any(
+        field in before and field != before[at] for at, field in enumerate(now)
+    )
 
 
 def _meanings(settings: dict[str, Any]) -> dict[str, dict[str, Any]]:

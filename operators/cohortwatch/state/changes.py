@@ -105,7 +105,7 @@ class FileChange:
         unknown = format_1.UNSTORED if self.stored.retention is None else ()
         for key in self._changed_keys():
             if key.endswith(".topic"):
-                yield f"{now[key]} will be read from its start, and {before[key]} no further"
+                yield _on_topics(before.get(key), now.get(key))
             elif key == "predictions.threshold_changes":
                 yield "cases from the time of a threshold change are shown as a version of their own"
             elif key not in _SAID_ELSEWHERE and key.partition(".")[2] not in unknown:
@@ -136,6 +136,12 @@ class FileChange:
         """The threshold changes that closed cases were counted under."""
         changes = revision.settings.get("predictions.threshold_changes", [])
         return [change for change in changes if instant_of(change["since"]) <= self.closed_until]
+
+
+def _on_topics(before: str | None, now: str | None) -> str:
+    if now is None:
+        return f"{before} will be read no further"
+    return f"{now} will be read from its start" + (f", and {before} no further" if before else "")
 
 
 def _listing(cohorts: list[dict[str, str]]) -> str:

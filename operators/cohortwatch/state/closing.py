@@ -36,7 +36,7 @@ class Closing(Struct, kw_only=True):
 
     def note(self, monitor: Monitor, fresh: Events, known: Events, as_of: int | None) -> None:
         """`known` holds all the facts of the fresh facts' ids."""
-        predictions, labels = fresh
+        predictions, labels = fresh.predictions, fresh.labels
         # A label without a time is as good as new once it has met its prediction.
         if monitor.labels.time is None:
             labels = labels[(labels.time != UNDATED) | ~among(labels.key, known.predictions.key)]
@@ -66,7 +66,7 @@ class Closing(Struct, kw_only=True):
         if self.oldest_waiting is not None and self.oldest_waiting < as_of - retention:
             self._postpone(monitor, as_of, grace(monitor))
         self.oldest_waiting = None
-        heard = min(self.heard.setdefault("predictions", as_of), self.heard.setdefault("labels", as_of))
+        heard = min(self.heard.setdefault(side, as_of) for side in monitor.sides)
         watermark = max(heard, as_of - patience(monitor))
         if as_of < self.waiting_until:
             return None

@@ -24,7 +24,7 @@ from cohortwatch.join.order import Events, Flags, distinct, rows_among, union
 from cohortwatch.join.past import Past, Period
 from cohortwatch.join.state import JoinState
 from cohortwatch.join.versions import MOST_VERSIONS
-from cohortwatch.mapping.facts import Labels, Predictions, VersionCodes
+from cohortwatch.mapping.facts import VersionCodes
 from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.routing.batches import LoadPiece
@@ -35,13 +35,14 @@ from cohortwatch.schema.layout import Encoding
 OVERLAP = 14 * DAY
 
 
-class Load(Struct, kw_only=True):
+class Load(Struct, kw_only=True, omit_defaults=True):
     recounted: Period  # the decisions that the files speak for, up to the boundary
     closed: bytes  # the packed counts of the cases before the boundary
     closed_periods: list[Period]
     summary: Summary  # its tallies are those of the closed cases' events
     predictions: records.Columns
     labels: records.Columns
+    attributes: records.Columns = {}
     encoding: Encoding
     thresholds: dict[str, float | None]
     allow_fewer: bool
@@ -80,8 +81,9 @@ def make_load(
     summary, closed, past, still_open = Summary(versions=dict(versions)), Counts(), Past(), []
     for events in pieces:
         predictions = replace(events.predictions, cell=encoding.lasting(events.predictions.cell))
+        attributes = replace(events.attributes, cell=encoding.lasting(events.attributes.cell))
         state = JoinState(monitor, summary=Summary(versions=dict(versions)), past=Past(encodings=[encoding]))
-        state.add(Events(predictions, events.labels), versions)
+        state.add(Events(predictions, events.labels, attributes), versions)
         state.close(boundary)
         still_open.append(state.facts())
         for side, kept in still_open[-1].sides:
@@ -98,6 +100,7 @@ def make_load(
         summary=summary,
         predictions=facts.predictions.packed(),
         labels=facts.labels.packed(),
+        attributes=replace(facts.attributes, waiting_since=None).packed(),
         encoding=encoding,
         thresholds={name: monitor.predictions.deciding_threshold(name) for name in versions.values()},
         allow_fewer=allow_fewer,
@@ -115,8 +118,8 @@ def apply_load(monitor: Monitor, state: JoinState, load: Load) -> Loaded:
     state.roll_up(load.summary.rolled_until)
     before = _cases_by_bucket(monitor, state.counts, state.summary.rolled_until)
     codes = VersionCodes(state.summary.versions)
-    predictions = codes.adopt(Predictions.unpacked(load.predictions, monitor.task), load.summary.versions)
-    labels = Labels.unpacked(load.labels, monitor.task)
+    predictions, labels, attributes = Events.unpacked(load, monitor.task)
+    predictions = codes.adopt(predictions, load.summary.versions)
     state.list_versions(dict(list(codes.names.items())[:MOST_VERSIONS]))
 
     first, last = load.recounted
@@ -127,7 +130,7 @@ def apply_load(monitor: Monitor, state: JoinState, load: Load) -> Loaded:
     reopened = predictions.time <= last
     fresh = [
         _merge(state, Events(predictions[reopened], labels[:0]), codes, reopen=True),
-        _merge(state, Events(predictions[~reopened], labels), codes, reopen=False),
+        _merge(state, Events(predictions[~reopened], labels, attributes), codes, reopen=False),
     ]
     cut = _recount(monitor, state, load)
 
@@ -144,7 +147,7 @@ def apply_load(monitor: Monitor, state: JoinState, load: Load) -> Loaded:
 def _merge(state: JoinState, events: Events, codes: VersionCodes, *, reopen: bool) -> Events:
     """Events that the shard has already are not tallied again, as they would be from a topic."""
     known = state.known(events)
-    events = Events(*(facts[~rows_among(facts, held)] for facts, held in zip(events, known, strict=True)))  # type: ignore[arg-type]
+    events = Events.each(facts[~rows_among(facts, held)] for facts, held in zip(events, known, strict=True))
     return state.add(events, codes.names, reopen=reopen).fresh
 
 

@@ -4,6 +4,8 @@ Time comes from the clock of whoever found a partition read to its end, never fr
 timestamp moves nothing, history may come in any order, and a lagging partition holds `as_of` back.
 """
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from cohortwatch.monitor.inputs import Side
@@ -37,14 +39,17 @@ class Progress(Struct, kw_only=True):
     losing: bool = False
     lost_inside: bool = False  # some had been read, and then went missing from the monitor's own topics
 
-    def cover(self, batch: FactBatch) -> list[int]:
-        """Move past a batch. Returns the first place that is new in each of its ranges."""
+    def cover(self, batch: FactBatch, sides: Sequence[Side]) -> list[int]:
+        """Move past a batch. Returns the first place that is new in each of its ranges.
+
+        `as_of` waits for these `sides`, and so not for an input that the monitor file no longer has.
+        """
         positions = self._topic(batch).positions
         started = any(position.read_until is not None for position in positions)
         partitions = max([batch.topic.partitions, *(each.partition + 1 for each in batch.ranges)])
         positions += (Position() for _ in range(partitions - len(positions)))
         firsts = [self._move(positions[each.partition], each, started) for each in batch.ranges]
-        self._advance()
+        self._advance(sides)
         return firsts
 
     def _topic(self, batch: FactBatch) -> TopicProgress:
@@ -88,9 +93,11 @@ class Progress(Struct, kw_only=True):
             position.read_until = max(offsets.read_until, position.read_until or 0)
         return seen
 
-    def _advance(self) -> None:
-        times = [each.read_until or 0 for topics in self.inputs.values() for each in topics[-1].positions]
-        if len(self.inputs) == 2 and min(times, default=0) > (self.as_of or 0):
+    def _advance(self, sides: Sequence[Side]) -> None:
+        if not all(side in self.inputs for side in sides):
+            return
+        times = [each.read_until or 0 for side in sides for each in self.inputs[side][-1].positions]
+        if min(times, default=0) > (self.as_of or 0):
             self.as_of = min(times)
             if self.losing:
                 self.lost_after, self.losing = self.as_of, False

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from cohortwatch.join.order import Events
-from cohortwatch.mapping.facts import Labels, Predictions
 from cohortwatch.monitor.spec import Task
 from cohortwatch.routing.batches import LoadPiece
 from cohortwatch.schema import records
@@ -14,6 +13,7 @@ from cohortwatch.schema import records
 class Segment(Struct, omit_defaults=True):
     predictions: records.Columns = {}
     labels: records.Columns = {}
+    attributes: records.Columns = {}
     closed: bytes = b""  # a piece of the packed counts
     piece: LoadPiece | None = None  # of a load that is not complete yet
 
@@ -38,8 +38,7 @@ class Segments:
                 pieces.append(segment.piece)
                 self._small.clear()
             else:
-                predictions = Predictions.unpacked(segment.predictions, self._task)
-                batches.append(Events(predictions, Labels.unpacked(segment.labels, self._task)))
+                batches.append(Events.unpacked(segment, self._task))
                 self._remember(batches[-1])
         return Events.concatenate(batches), b"".join(closed), pieces
 
@@ -62,8 +61,8 @@ class Segments:
         count = -(-events.nbytes // records.RECORD_BYTES)
         parts = []
         for index in range(count):
-            predictions, labels = (f[index * len(f) // count : (index + 1) * len(f) // count] for f in events)
-            parts.append(records.pack(Segment(predictions.packed(), labels.packed())))
+            sides = (f[index * len(f) // count : (index + 1) * len(f) // count].packed() for f in events)
+            parts.append(records.pack(Segment(*sides)))  # type: ignore[arg-type]
         parts += (records.pack(Segment(piece=piece)) for piece in pieces)
         self._parts += len(parts)
         if count == 1 and not pieces:

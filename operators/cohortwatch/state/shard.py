@@ -15,7 +15,7 @@ from cohortwatch.instants import DAY
 from cohortwatch.join.corrections import Correction, corrections
 from cohortwatch.join.order import Events
 from cohortwatch.join.state import Change, JoinState
-from cohortwatch.mapping.facts import Labels, Predictions, VersionCodes
+from cohortwatch.mapping.facts import Predictions, VersionCodes
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.routing.batches import SKIPPED, FactBatch, LoadPiece, Message, OffsetRange, Resend
 from cohortwatch.schema import records
@@ -85,7 +85,8 @@ class Shard:
                 case FactBatch() as batch:
                     if batch.encoding:
                         self.head.past.learn(batch.encoding)
-                    for offsets, seen in zip(batch.ranges, self.head.progress.cover(batch), strict=True):
+                    firsts = self.head.progress.cover(batch, self._monitor.sides)
+                    for offsets, seen in zip(batch.ranges, firsts, strict=True):
                         self._receive(batch, offsets, seen)
         self.head.cursor = cursor
         self.dirty = True
@@ -146,15 +147,13 @@ class Shard:
         new = slice(int(np.frombuffer(offsets.places, "<i8").searchsorted(seen)), None)
         if not offsets.places[8 * new.start :]:
             return
-        task = self._monitor.task
-        if batch.side == "labels":
-            self._waiting.append(Events.none(task)._replace(labels=Labels.unpacked(offsets.facts, task)[new]))
-            return
-        self._codes = self._codes or VersionCodes(self.head.summary.versions)
-        names = {code: name for code, (name, _) in offsets.versions.items()}
-        predictions = self._codes.adopt(Predictions.unpacked(offsets.facts, task)[new], names)
-        self._waiting.append(Events.none(task)._replace(predictions=predictions))
-        self._note_thresholds(dict(offsets.versions.values()))
+        none = Events.none(self._monitor.task)
+        facts = getattr(none, batch.side).unpacked(offsets.facts, self._monitor.task)[new]
+        if isinstance(facts, Predictions):
+            self._codes = self._codes or VersionCodes(self.head.summary.versions)
+            facts = self._codes.adopt(facts, {code: name for code, (name, _) in offsets.versions.items()})
+            self._note_thresholds(dict(offsets.versions.values()))
+        self._waiting.append(none._replace(**{batch.side: facts}))
 
     def _note_thresholds(self, used: Mapping[str, float | None]) -> None:
         for name, threshold in used.items():

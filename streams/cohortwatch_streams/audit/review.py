@@ -1,6 +1,6 @@
 """A monitor run over exports: once for a report, or step by step through their past."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import tee
 from typing import Any
@@ -36,8 +36,7 @@ def end_of_export(monitor: Monitor, latest: int) -> int:
 @dataclass
 class Review:
     monitor: Monitor
-    predictions: Export
-    labels: Export | None
+    exports: Mapping[Side, Export]
     now: int
     as_of: int | None = None
     skip_bad_rows: bool = False
@@ -47,14 +46,12 @@ class Review:
     def __post_init__(self) -> None:
         if self.as_of is not None and not self.monitor.timed:
             raise BadInput("--as-of needs a monitor with `time` and `maturity`")
-        if self.labels is not None and self.monitor.predictions.id is None:
-            raise BadInput("joining a labels file needs an id: set `predictions.id`, or pass --id")
 
     def report(self) -> Report:
         return self.evaluate()[0]
 
     def evaluate(self) -> tuple[Report, Details]:
-        ledger = take_census(self.monitor, *self._events(), self.as_of)
+        ledger = take_census(self.monitor, *self._events(), self.as_of, self._read("attributes"))
         return Reporter(self.monitor).evaluate(ledger, self._end, labels_complete=self.as_of is not None)
 
     def corrections(self) -> list[Correction]:
@@ -66,15 +63,18 @@ class Review:
     def backtest_by_rows(self, every: int | None) -> RowBacktest:
         """Looks after each `every` rows, with the labels of those rows."""
         predictions, labels = list(self._read("predictions")), list(self._read("labels"))
+        attributes = list(self._read("attributes"))
         blocks, monitor = Blocks(predictions, every), clocked(self.monitor)
         if not blocks.ends:
-            raise BadInput(f"{self.predictions.name}: holds no events")
+            raise self._no_events()
         in_blocks = (dated(*found) for found in with_first_decisions(labels, blocks.predictions))
         reporter, recorder = Reporter(monitor), BacktestRecorder(monitor.name)
-        ledgers = replay(monitor, blocks.predictions, in_blocks, [end - 1 for end in blocks.ends])
+        ledgers = replay(monitor, blocks.predictions, in_blocks, [end - 1 for end in blocks.ends], attributes)
         for ledger, end in zip(ledgers, blocks.ends, strict=True):
             recorder.add(to_datetime(end), *reporter.decisions(ledger, end, labels_complete=True))
-        whole = Reporter(self.monitor).report(take_census(self.monitor, predictions, labels, None), None)
+        whole = Reporter(self.monitor).report(
+            take_census(self.monitor, predictions, labels, None, attributes), None
+        )
         return blocks.in_rows(recorder.result, whole.blind_spots)
 
     def backtest(self, every: int | None) -> Backtest:
@@ -82,7 +82,7 @@ class Review:
         reporter, recorder = Reporter(self.monitor), BacktestRecorder(self.monitor.name)
         # The steps are known only once `replay` has read the exports.
         steps, instants = tee(self._steps(every))
-        ledgers = replay(self.monitor, *self._events(), steps)
+        ledgers = replay(self.monitor, *self._events(), steps, self._read("attributes"))
         for ledger, instant in zip(ledgers, instants, strict=True):
             self.progress(f"replayed up to {format_instant(instant)}")
             if instant == self._end:
@@ -97,7 +97,7 @@ class Review:
     def _steps(self, every: int | None) -> Iterator[int]:
         end, bucket = self._end, self.monitor.bucket_us
         if end is None or not self._times:
-            raise BadInput(f"{self.predictions.name}: holds no events")
+            raise self._no_events()
         start = min(self._times)
         if every is None:
             every = min(DAY, bucket * (max(end - start, 0) // (bucket * _USUAL_STEPS) + 1))
@@ -108,6 +108,9 @@ class Review:
             )
         yield from range((start // every + 1) * every, end, every)
         yield end
+
+    def _no_events(self) -> BadInput:
+        return BadInput(f"{self.exports['predictions'].name}: holds no events")
 
     @property
     def _end(self) -> int | None:
@@ -129,8 +132,9 @@ class Review:
         )
 
     def _read(self, side: Side) -> Iterator[Mapped[Any]]:
-        export = self.labels if side == "labels" and self.labels else self.predictions
-        now = max(self.now, self.as_of or 0)
+        if side not in self.exports:
+            return
+        export, now = self.exports[side], max(self.now, self.as_of or 0)
         for mapped in read_events(
             self.monitor, side, export, now=now, skip_bad_rows=self.skip_bad_rows, progress=self.progress
         ):

@@ -4,7 +4,7 @@ import tempfile
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,14 +30,11 @@ from cohortwatch_streams.kafka.stored import stored_shard
 from cohortwatch_streams.kafka.topics import Topics
 from cohortwatch_streams.worker.startup import Cluster, Prepared, input_topics, prepare
 
-_SIDES: tuple[Side, ...] = ("predictions", "labels")
-
 
 @dataclass
 class Loader:
     monitor: Monitor
-    predictions: Export
-    labels: Export | None
+    exports: Mapping[Side, Export]
     skip_bad_rows: bool = False
     allow_fewer: bool = False
     progress: Callable[[str], None] = lambda text: None
@@ -67,8 +64,7 @@ class Loader:
 
     def _read(self, spill: Spill) -> None:
         now = time.time_ns() // 1000
-        for side in _SIDES:
-            export = self.labels if side == "labels" and self.labels else self.predictions
+        for side, export in self.exports.items():
             for mapped in read_events(
                 self.monitor, side, export, now=now, skip_bad_rows=self.skip_bad_rows, progress=self.progress
             ):
@@ -86,7 +82,7 @@ class Loader:
                 spill.add(facts)
         spill.flush()
         if not self._decisions:
-            raise BadInput(f"{self.predictions.name}: holds no predictions")
+            raise BadInput(f"{self.exports['predictions'].name}: holds no predictions")
 
     async def _try_out(self, spill: Spill, cluster: Cluster, prepared: Prepared, loads: list[Path]) -> None:
         shortfalls: list[Shortfall] = []

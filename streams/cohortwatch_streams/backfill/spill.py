@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cohortwatch.join.order import Events
-from cohortwatch.mapping.facts import F, Facts, Labels, Predictions
+from cohortwatch.mapping.facts import F, Facts
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.routing.router import shard_of
 
@@ -44,7 +44,9 @@ class Spill:
         """A shard's facts. No id is in two pieces."""
         gathered: list[Events] = []
         for pile in range(shard * self._piles_a_shard, (shard + 1) * self._piles_a_shard):
-            gathered.append(Events(self._take(Predictions, pile), self._take(Labels, pile)))
+            gathered.append(
+                Events.each(self._take(type(none), pile) for none in Events.none(self._monitor.task))
+            )
             if sum(each.size for each in gathered) > _HELD // 2:
                 piece, gathered = Events.concatenate(gathered), []
                 yield piece

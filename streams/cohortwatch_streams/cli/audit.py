@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--error-cap", type=float, metavar="NUMBER", help="for a numeric outcome; larger errors count as this"
     )
     flag("--by", action="append", metavar="COLUMN", help="cohorts; repeat for more; age:40,65 makes bands")
-    flag("--id", metavar="COLUMN", help="what joins LABELS to PREDICTIONS")
+    flag("--id", action="append", metavar="COLUMN", help="what joins the files; repeat for several columns")
     flag("--version", metavar="COLUMN", help="the model version")
     flag(
         "--positive",

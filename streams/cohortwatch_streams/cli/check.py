@@ -24,25 +24,28 @@ def run(arguments: argparse.Namespace) -> int:
     from cohortwatch_streams.onboarding.remarks import Remarks
     from cohortwatch_streams.onboarding.trial import try_out
 
-    if arguments.broker and arguments.predictions:
+    if arguments.broker and (arguments.predictions or arguments.attributes):
         raise BadInput("give either files or --broker; the monitor file names the topics")
     monitor, remarks, progress = load_monitor(arguments.config), Remarks(), Progress()
     remarks.heading(f"Monitor {monitor.name}")
     remarks.fine(
         f"{arguments.config} is valid: a {monitor.task} outcome in {monitor.cohort_slots.size:,} cohorts"
     )
-    names = [name for name in (arguments.predictions, arguments.labels) if name]
+    if arguments.attributes and "attributes" not in monitor.sides:
+        raise BadInput("no cohort reads the attributes: give one `from: attributes`")
+    names = {side: getattr(arguments, side) or arguments.predictions for side in monitor.sides}
     try:
         if arguments.broker:
             from cohortwatch_streams.onboarding.cluster import check_cluster
 
-            names = check_cluster(arguments.broker, monitor, remarks)
+            check_cluster(arguments.broker, monitor, remarks)
+            names = {side: monitor.input(side).topic for side in monitor.sides}
         if arguments.redis:
             from cohortwatch_streams.onboarding.redis import check_redis
 
             check_redis(arguments.redis, monitor.name, remarks)
-        if names:
-            try_out(monitor, *open_feeds(arguments, names, progress), time.time_ns() // 1000, remarks)
+        if names["predictions"]:
+            try_out(monitor, open_feeds(arguments, names, progress), time.time_ns() // 1000, remarks)
     finally:
         progress.clear()
         show("\n".join(remarks.lines))

@@ -19,6 +19,7 @@ def add_export_arguments(parser: argparse.ArgumentParser, *, required: bool = Tr
     parser.add_argument(
         "labels", metavar="LABELS", nargs="?", help="the same (default: read from PREDICTIONS)"
     )
+    add_attributes_argument(parser)
     parser.add_argument("--config", metavar="FILE", help="the monitor file")
     parser.add_argument("--as-of", metavar="TIME", help="leave out later events (default: the latest event)")
     reading = parser.add_argument_group("reading files")
@@ -26,6 +27,14 @@ def add_export_arguments(parser: argparse.ArgumentParser, *, required: bool = Tr
         "--skip-bad-rows", action="store_true", help="count a row that cannot be read as rejected, and go on"
     )
     add_dialect_arguments(reading)
+
+
+def add_attributes_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--attributes",
+        metavar="SOURCE",
+        help="where the cohorts `from: attributes` are (default: PREDICTIONS)",
+    )
 
 
 def add_dialect_arguments(reading: argparse._ActionsContainer) -> None:

@@ -20,7 +20,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_sample_arguments(parser)
     add = parser.add_argument_group("what you already know; the rest is guessed").add_argument
-    for role in ("id", "label-id", "time", "label-time", "version", "score", "prediction", "label"):
+    for role in ("id", "label-id", "attribute-id"):
+        add(
+            f"--{role}",
+            action="append",
+            default=[],
+            metavar="FIELD",
+            help="repeat for an id of several fields",
+        )
+    for role in ("time", "label-time", "version", "score", "prediction", "label"):
         add(f"--{role}", metavar="FIELD")
     add("--threshold", type=float, metavar="NUMBER")
     add("--positive", action="append", default=[], metavar="WORD", help="needed unless labels are yes or no")
@@ -31,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from cohortwatch.monitor.inputs import Side
     from cohortwatch_streams.onboarding.draft import draft
     from cohortwatch_streams.onboarding.guesses import Told
 
@@ -38,12 +47,15 @@ def run(arguments: argparse.Namespace) -> int:
     if output and output.exists():
         raise BadInput(f"{output} exists already, and init overwrites nothing")
     told = Told(**{field.name: getattr(arguments, field.name) for field in fields(Told)})
+    names: dict[Side, str] = {
+        "predictions": arguments.predictions,
+        "labels": arguments.labels or arguments.predictions,
+    }
+    if arguments.attributes:
+        names["attributes"] = arguments.attributes
     progress = Progress()
     try:
-        feeds = open_feeds(
-            arguments, [arguments.predictions, arguments.labels or arguments.predictions], progress
-        )
-        text = draft(*feeds, told, time.time_ns() // 1000)
+        text = draft(open_feeds(arguments, names, progress), told, time.time_ns() // 1000)
     finally:
         progress.clear()
     if not output:

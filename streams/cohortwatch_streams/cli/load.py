@@ -3,7 +3,7 @@
 import argparse
 
 from cohortwatch.errors import BadInput
-from cohortwatch_streams.cli.exports import add_dialect_arguments, show
+from cohortwatch_streams.cli.exports import add_attributes_argument, add_dialect_arguments, show
 from cohortwatch_streams.files.progress import Progress
 
 
@@ -11,6 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("predictions", metavar="PREDICTIONS", help="an export, as for `audit`")
     add("labels", metavar="LABELS", nargs="?", help="the same (default: read from PREDICTIONS)")
+    add_attributes_argument(parser)
     add("--config", required=True, metavar="FILE", help="the monitor file that the workers run, or will")
     add("--broker", required=True, metavar="HOST:PORT", help="Kafka bootstrap servers, separated by commas")
     add("--allow-fewer", action="store_true", help="count a closed period again even if it loses cases")
@@ -26,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     from cohortwatch_streams.backfill.load import Loader
     from cohortwatch_streams.connections.kafka import silenced
-    from cohortwatch_streams.files.export import Dialect, Export
+    from cohortwatch_streams.files.export import Dialect, Export, exports_by_side
     from cohortwatch_streams.files.monitor import load_monitor
 
     monitor, progress = load_monitor(arguments.config), Progress()
@@ -35,8 +36,9 @@ def run(arguments: argparse.Namespace) -> int:
     dialect = Dialect(arguments.encoding, arguments.delimiter, arguments.sheet)
     loader = Loader(
         monitor,
-        Export(arguments.predictions, dialect),
-        Export(arguments.labels, dialect) if arguments.labels else None,
+        exports_by_side(
+            monitor, Export(arguments.predictions, dialect), arguments.labels, arguments.attributes
+        ),
         skip_bad_rows=arguments.skip_bad_rows,
         allow_fewer=arguments.allow_fewer,
         progress=progress,
@@ -51,8 +53,9 @@ def run(arguments: argparse.Namespace) -> int:
         progress.clear()
     read = loader.tallies
     skipped = f", and left out {read['rejected']:,} bad rows" if read["rejected"] else ""
+    *others, last = (f"{read[side]:,} {side}" for side in monitor.sides)
     show(
-        f"Read {read['predictions']:,} predictions and {read['labels']:,} labels{skipped}. "
+        f"Read {', '.join(others)} and {last}{skipped}. "
         f"{read['new cases']:,} cases are new to {monitor.name}. They are stored in Kafka, and are in the "
         "report once a worker has run, which must be within 14 days."
     )

@@ -77,8 +77,8 @@ def _settled_chunks(
                 spelled = settle(spelled, side, columns, everything, semicolons=part.semicolons)
             except BadInput as error:
                 raise BadInput(f"{part.name}: {str(error).removeprefix(f'{part.name}: ')}") from None
-            if side == "predictions" and settled is None:
-                _check_bands(spelled, part, columns, rows)
+            if settled is None:
+                _check_bands(spelled, side, part, columns, rows)
             settled = part
         yield part, chunk, spelled
 
@@ -96,12 +96,14 @@ def _check_fields(export: Export, source: Input, first: Part, unseen: list[str])
         raise BadInput(f"{export.name}: {missing(unseen[0], known)}")
 
 
-def _check_bands(monitor: Monitor, part: Part, columns: Mapping[str, pa.Array], rows: int) -> None:
+def _check_bands(
+    monitor: Monitor, side: Side, part: Part, columns: Mapping[str, pa.Array], rows: int
+) -> None:
     """A banded field without a single number would put every case in `other`."""
-    for name, dimension in monitor.cohorts.items():
+    for name, dimension in monitor.dimensions(side).items():
         if dimension.edges:
             batch, field = Batch(columns, rows), dimension.source(name)
-            _, blank, unreadable = read_numbers(batch, field, monitor.predictions.decimal)
+            _, blank, unreadable = read_numbers(batch, field, monitor.input(side).decimal)
             if (
                 unreadable.any()
                 and (blank | unreadable).all()
@@ -118,7 +120,7 @@ def _check_bands(monitor: Monitor, part: Part, columns: Mapping[str, pa.Array], 
 def _check_encoding(monitor: Monitor, part: Part) -> None:
     """Under a wrong code page, a declared word would match nothing and its cases would pass for `other`."""
     if part.guessed_encoding:
-        filters = (monitor.predictions.where, monitor.predictions.eligible, monitor.labels.where)
+        filters = (monitor.predictions.eligible, *(monitor.input(side).where for side in monitor.sides))
         words = [word for dimension in monitor.cohorts.values() for word in dimension.values]
         words += [
             word for conditions in filters for allowed in conditions.values() for word in listed(allowed)

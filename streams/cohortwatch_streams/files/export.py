@@ -11,7 +11,8 @@ from typing import Any
 import pyarrow as pa
 
 from cohortwatch.errors import BadInput
-from cohortwatch.monitor.inputs import Input
+from cohortwatch.monitor.inputs import Input, Side
+from cohortwatch.monitor.spec import Monitor
 from cohortwatch_streams.files.frames import InMemory
 from cohortwatch_streams.files.streams import encoding_of, find_files, kind_of
 from cohortwatch_streams.files.table import Chunk, Table
@@ -98,6 +99,23 @@ class Export:
 
         table = Delimited(path, encoding, dialect.delimiter)
         return Part(str(path), table, semicolons=table.delimiter == ";", guessed_encoding=guessed)
+
+
+def exports_by_side(
+    monitor: Monitor, predictions: Export, labels: Any, attributes: Any
+) -> dict[Side, Export]:
+    """An input that is not given is read from the predictions."""
+    if labels is not None and monitor.predictions.id is None:
+        raise BadInput("joining a labels file needs an id: set `predictions.id`, or pass --id")
+    if attributes is not None and "attributes" not in monitor.sides:
+        raise BadInput(
+            "no cohort reads the attributes: give one `from: attributes`, or name its field with --by"
+        )
+    given = {"labels": labels, "attributes": attributes}
+    return {
+        side: predictions if given.get(side) is None else Export(given[side], predictions.dialect)
+        for side in monitor.sides
+    }
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from cohortwatch.monitor.parse import parse_monitor
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.monitor.words import NO, YES, fold
 from cohortwatch_streams.files.export import Export
+from cohortwatch_streams.files.table import loosely
 
 Words = str | int | Sequence[str | int]
 
@@ -33,7 +34,7 @@ class Sketch(TypedDict, total=False):
     score_for: str
     threshold: float
     by: str | Sequence[str]  # a column, or `column:EDGE,EDGE` for bands of a number
-    id: str
+    id: str | Sequence[str]
     version: str
     time: str
     label_time: str
@@ -47,11 +48,11 @@ class Sketch(TypedDict, total=False):
     metrics: str | Sequence[str]
 
 
-def sketched_monitor(sketch: Sketch, predictions: Export) -> Monitor:
+def sketched_monitor(sketch: Sketch, predictions: Export, attributes: Any = None) -> Monitor:
     if "label" not in sketch or not {"prediction", "score"} & sketch.keys():
         raise BadInput("give --config, or --label with either --prediction or --score and --threshold")
     given: Mapping[str, Any] = sketch
-    both = {key: given.get(key) for key in ("id", "decimal")}
+    both = {"id": _several(given.get("id")) or None, "decimal": given.get("decimal")}
     words = {key: given.get(key) for key in ("positive", "negative")}
     document = {
         "name": "audit",
@@ -72,7 +73,10 @@ def sketched_monitor(sketch: Sketch, predictions: Export) -> Monitor:
         "metrics": _several(given.get("metrics")),
     }
     parse_monitor(document)  # before a long read
-    return parse_monitor(document | {"cohorts": _cohorts(_several(given.get("by")), predictions)})
+    others = None if attributes is None else Export(attributes, predictions.dialect)
+    cohorts = _cohorts(_several(given.get("by")), predictions, others)
+    read = {"attributes": both} if any("from" in dimension for dimension in cohorts.values()) else {}
+    return parse_monitor(document | read | {"cohorts": cohorts})
 
 
 def _reverses(words: Mapping[str, Any]) -> bool:
@@ -85,18 +89,28 @@ def _several(value: Any) -> list[Any]:
     return [] if value is None else [value] if np.isscalar(value) else list(value)
 
 
-def _cohorts(by: list[str], predictions: Export) -> dict[str, Any]:
-    bands = {text: _BANDS.fullmatch(text) for text in by}
-    values = _values([text for text in by if not bands[text]], predictions)
-    return dict(
-        (found[1], {"edges": found[2].split(",")}) if found else (text, {"values": values[text]})
-        for text, found in bands.items()
-    )
+def _cohorts(by: list[str], predictions: Export, attributes: Export | None) -> dict[str, Any]:
+    """A column is taken from the attributes if they have it."""
+    cohorts: dict[str, dict[str, Any]] = {}
+    for text in by:
+        bands = _BANDS.fullmatch(text)
+        cohorts[bands[1] if bands else text] = {"edges": bands[2].split(",")} if bands else {}
+    listed = [path for path in cohorts if not cohorts[path]]
+    values = {}
+    if attributes:
+        held = {loosely(path) for part in attributes.parts(Input()) for path in part.table.paths()}
+        for path in cohorts:
+            cohorts[path] |= {"from": "attributes"} if loosely(path) in held else {}
+        values = _values([path for path in listed if loosely(path) in held], attributes)
+    values |= _values([path for path in listed if path not in values], predictions)
+    return {
+        path: each | ({"values": values[path]} if path in listed else {}) for path, each in cohorts.items()
+    }
 
 
-def _values(paths: list[str], predictions: Export) -> dict[str, list[str]]:
+def _values(paths: list[str], export: Export) -> dict[str, list[str]]:
     seen: dict[str, Counter[str]] = {path: Counter() for path in paths}
-    for _, chunk in predictions.chunks(Input(), paths) if paths else ():
+    for _, chunk in export.chunks(Input(), paths) if paths else ():
         for path, counts in seen.items():
             words, indices = distinct(plain(chunk.columns[path]))
             counts.update(dict(zip(words, np.bincount(indices).tolist(), strict=True)))

@@ -16,7 +16,7 @@ from cohortwatch.errors import BadInput
 from cohortwatch.mapping.numbers import CURRENCY, TWO_WAYS
 from cohortwatch.mapping.texts import matches, plain, texts
 from cohortwatch.mapping.times import EARLIEST, instants
-from cohortwatch.monitor.inputs import Input, Side, path_of
+from cohortwatch.monitor.inputs import Field, Input, Side, path_of
 from cohortwatch.monitor.spec import Monitor
 
 Columns = Mapping[str, pa.Array]
@@ -94,11 +94,19 @@ def _time_format(source: Input, path: str, first: pa.Array, columns: Iterator[pa
 
 def _numeric_paths(monitor: Monitor, side: Side) -> list[str]:
     numeric = monitor.task == "numeric"
+    fields: list[Field | None] = [
+        each.source(name) for name, each in monitor.dimensions(side).items() if each.edges
+    ]
     if side == "labels":
-        fields = [monitor.labels.label if numeric else None]
-    else:
-        fields = [monitor.predictions.score, monitor.predictions.prediction if numeric else None]
-        fields += [dimension.source(name) for name, dimension in monitor.cohorts.items() if dimension.edges]
+        fields.append(monitor.labels.label if numeric else None)
+    elif side == "predictions":
+        source = monitor.predictions
+        fields += [
+            source.score,
+            source.prediction if numeric else None,
+            source.weight,
+            source.observed_chance,
+        ]
     return list(filter(None, map(path_of, fields)))
 
 

@@ -23,12 +23,11 @@ async def require_inputs(broker: str, topics: list[str]) -> dict[str, Described]
         return await metadata.describe(topics)
 
 
-def check_cluster(broker: str, monitor: Monitor, remarks: Remarks) -> list[str]:
-    """Returns the input topics, whose own rights show when they are sampled."""
-    inputs = input_topics(monitor)
+def check_cluster(broker: str, monitor: Monitor, remarks: Remarks) -> None:
+    """The rights on the input topics show when they are sampled."""
+    input_topics(monitor)
     with silenced():
         asyncio.run(_check_own(broker, monitor, remarks))
-    return inputs
 
 
 async def _check_own(broker: str, monitor: Monitor, remarks: Remarks) -> None:

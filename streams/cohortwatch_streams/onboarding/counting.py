@@ -1,10 +1,12 @@
 """Whether the report of a sample would be useful, and could be true."""
 
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
 from cohortwatch.errors import BadInput
 from cohortwatch.join.census import take_census
-from cohortwatch.monitor.inputs import path_of
+from cohortwatch.monitor.inputs import Side
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.build import Reporter
 from cohortwatch.report.model import Report
@@ -13,13 +15,15 @@ from cohortwatch_streams.audit.review import end_of_export
 from cohortwatch_streams.onboarding.feeds import Reading
 from cohortwatch_streams.onboarding.joins import facts_column, roughly
 from cohortwatch_streams.onboarding.remarks import Remarks
-from cohortwatch_streams.onboarding.repeats import FEW, MANY, repeated_labels, repeated_predictions
+from cohortwatch_streams.onboarding.repeats import FEW, MANY, id_name, repeated_labels, repeated_predictions
 
 
 def try_counting(
-    monitor: Monitor, decided: Reading, labelled: Reading, now: int | None, remarks: Remarks
+    monitor: Monitor, readings: Mapping[Side, Reading], now: int | None, remarks: Remarks
 ) -> None:
     """`now` is None for exports, which end with their latest event."""
+    decided, labelled = readings["predictions"], readings["labels"]
+    attributes = readings["attributes"].batches if "attributes" in readings else []
     decisions, labels = facts_column(decided, "time"), facts_column(labelled, "time")
     if not len(decisions):
         return
@@ -28,7 +32,7 @@ def try_counting(
     if monitor.classes:
         monitor = replace(monitor, metrics=["accuracy"])
     try:
-        ledger = take_census(monitor, decided.batches, labelled.batches, None)
+        ledger = take_census(monitor, decided.batches, labelled.batches, None, attributes)
     except BadInput as error:
         remarks.problem(str(error))
         return
@@ -70,7 +74,7 @@ def _why_none(monitor: Monitor, report: Report, oldest: int) -> str:
 
 
 def _judge_ids(monitor: Monitor, decided: Reading, labelled: Reading, remarks: Remarks) -> None:
-    id = path_of(monitor.predictions.id)
+    id = id_name(monitor)
     predictions, labels = repeated_predictions(decided), repeated_labels(labelled)
     if predictions.at_other_times or monitor.predictions.version:
         cause = f"{id} may name something that recurs, such as a customer, and not one decision"

@@ -3,21 +3,21 @@
 import numpy as np
 from msgspec.structs import replace
 
-from cohortwatch.errors import BadInput
-from cohortwatch.mapping.events import paths
 from cohortwatch.mapping.facts import INELIGIBLE
 from cohortwatch.mapping.outcomes import off_threshold
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch_streams.onboarding.feeds import Feed, Reading
-from cohortwatch_streams.onboarding.fields import Profile, hint
 from cohortwatch_streams.onboarding.remarks import Remarks
 from cohortwatch_streams.onboarding.repeats import FEW
+from cohortwatch_streams.onboarding.sampled import Sampled
 
 # Another threshold errs to one side. A field that only has a likely name errs to both.
 _ONE_SIDED = 0.95
 
 
-def compare_decisions(monitor: Monitor, feed: Feed, reading: Reading, now: int, remarks: Remarks) -> None:
+def compare_decisions(
+    monitor: Monitor, feed: Feed, reading: Reading, sampled: Sampled, now: int, remarks: Remarks
+) -> None:
     source = monitor.predictions
     if source.threshold is None and not source.thresholds:
         return
@@ -28,7 +28,7 @@ def compare_decisions(monitor: Monitor, feed: Feed, reading: Reading, now: int, 
                 f"in {raised + lowered:,} of {cases:,} predictions the logged decision is not what the "
                 "threshold gives. The decision is what counts; production may use another threshold"
             )
-    elif path := _unmapped_decision(monitor, feed, now):
+    elif path := _unmapped_decision(monitor, sampled):
         logged = replace(monitor, predictions=replace(source, prediction=path))
         cases, raised, lowered = _disagreements(logged, feed.read(logged, "predictions", now))
         if raised + lowered > FEW * cases:
@@ -39,17 +39,10 @@ def compare_decisions(monitor: Monitor, feed: Feed, reading: Reading, now: int, 
             )
 
 
-def _unmapped_decision(monitor: Monitor, feed: Feed, now: int) -> str | None:
-    mapped = {*paths(monitor, "predictions"), *paths(monitor, "labels")}
-    try:
-        columns = feed.columns(monitor.predictions)
-    except BadInput:  # there are no events, or a field that the monitor does not use cannot be read
-        return None
-    for path in sorted(columns.keys() - mapped, key=lambda path: (-hint(path, "prediction"), path)):
-        if hint(path, "prediction") and columns[path] is not None:
-            field = Profile(path, columns[path], monitor.predictions, now)
-            if field.few and field.classes and field.classes.keys() <= monitor.prediction_words.keys():
-                return path
+def _unmapped_decision(monitor: Monitor, sampled: Sampled) -> str | None:
+    for field in sampled.likely("prediction"):
+        if field.few and field.classes and field.classes.keys() <= monitor.prediction_words.keys():
+            return field.path
     return None
 
 

@@ -1,10 +1,8 @@
 """A commented monitor file, from guesses about a sample."""
 
-import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import PurePath
-from typing import Any
 
 import numpy as np
 
@@ -18,21 +16,26 @@ from cohortwatch_streams.audit.by_rows import HEADLINE_METRIC
 from cohortwatch_streams.files.spelling import settle
 from cohortwatch_streams.onboarding.feeds import Feed, Reading
 from cohortwatch_streams.onboarding.fields import Fields
+from cohortwatch_streams.onboarding.flow import flow
 from cohortwatch_streams.onboarding.guesses import Entry, Guesses, Section, Told
 from cohortwatch_streams.onboarding.joins import Join, join, roughly
-from cohortwatch_streams.onboarding.repeats import FEW, MANY, repeated_labels, repeated_predictions
+from cohortwatch_streams.onboarding.repeats import FEW, MANY, id_name, repeated_labels, repeated_predictions
+from cohortwatch_streams.onboarding.sampled import sampled_cases
+from cohortwatch_streams.onboarding.situations import Advice, advice_for
 from cohortwatch_streams.render.table import printable
 
 _UNOBSERVED_MATURITY = "30d"
-_BARE = re.compile(r"[\w$][\w$./-]*(?: [\w./-]+)*")
 _LEAST_RETENTION = 60 * DAY
 _FEWEST_BUCKETS = 10
 
 
-def draft(predictions: Feed, labels: Feed, told: Told, now: int) -> str:
+def draft(feeds: Mapping[Side, Feed], told: Told, now: int) -> str:
+    predictions, labels = feeds["predictions"], feeds["labels"]
     decided = Fields(predictions, now)
     labelled = decided if labels is predictions else Fields(labels, now)
-    guesses = Guesses(decided, labelled, told)
+    requests = feeds.get("attributes") or (predictions if decided.has_requests else None)
+    described = Fields(requests, now, "request") if requests else None
+    guesses = Guesses(decided, labelled, described, told)
     timed = "time" in guesses.predictions
     top = {
         "name": Entry(told.name or _name(predictions)),
@@ -44,11 +47,21 @@ def draft(predictions: Feed, labels: Feed, told: Told, now: int) -> str:
         "predictions": (guesses.predictions, decided),
         "labels": (guesses.labels, labelled),
     }
+    if described and any(entry.active and "from" in entry.value for entry in guesses.cohorts.values()):
+        sides["attributes"] = guesses.attributes, described
 
     def text(*preamble: str) -> str:
         blocks = ["\n".join(f"# {printable(line)}" for line in preamble), _lines(top, "")]
         blocks += [f"{side}:\n{_lines(section, '  ')}" for side, (section, _) in sides.items()]
-        if guesses.cohorts:
+        if "attributes" not in sides and any("from" in entry.value for entry in guesses.cohorts.values()):
+            blocks.append(
+                f"# attributes:  # for a cohort `from: attributes`\n{_lines(guesses.attributes, '#   ')}"
+            )
+        if not guesses.cohorts:
+            blocks.append(
+                "# CHECK: no field looks like a cohort. If another input has one, use --attributes."
+            )
+        else:
             mark = "" if any(entry.active for entry in guesses.cohorts.values()) else "# "
             note = "# Keep the groups that you would act on: each one widens every interval a little."
             blocks.append(f"{note}\n{mark}cohorts:\n{_lines(guesses.cohorts, '  ')}")
@@ -62,17 +75,20 @@ def draft(predictions: Feed, labels: Feed, told: Told, now: int) -> str:
     monitor = parse_monitor(text())
     readings = predictions.read(monitor, "predictions", now), labels.read(monitor, "labels", now)
     if not told.id and _rows_are_cases(
-        monitor, *readings, one_file=labels is predictions and not labels.topic
+        monitor, *readings, one_file=labels is predictions and not labels.topic and len(sides) == 2
     ):
         comment = "CHECK: it recurs, so each row is taken as a case; is `version` missing?"
         guesses.predictions["id"] = Entry(monitor.predictions.id, comment, active=False)
         monitor = parse_monitor(text())
         readings = predictions.read(monitor, "predictions", now), labels.read(monitor, "labels", now)
 
-    met = join(*readings)
+    for advice in advice_for(monitor, sampled_cases(monitor, predictions, *readings, now), *readings):
+        _follow(advice, sides[advice.side][0], guesses.cohorts, told)
+    monitor, met = parse_monitor(text()), join(*readings)
     within = "" if predictions.whole and labels.whole else " within the sample"
+    sources = " and ".join(dict.fromkeys(feed.name for feed in feeds.values()))
     preamble = [
-        f"Drafted by `cohortwatch init` from {' and '.join(dict.fromkeys([predictions.name, labels.name]))}.",
+        f"Drafted by `cohortwatch init` from {sources}.",
         "Look over each line marked CHECK, then try it with `cohortwatch check`.",
         f"{met.joined:,} of {met.labelled:,} labelled ids found a prediction{within}.",
     ]
@@ -87,6 +103,16 @@ def draft(predictions: Feed, labels: Feed, told: Told, now: int) -> str:
     return document
 
 
+def _follow(advice: Advice, section: Section, cohorts: Section, told: Told) -> None:
+    for place, (key, value) in enumerate(advice.keys.items()):
+        section[key] = Entry(value, "" if place else f"CHECK: {advice.reason}", advice.sure)
+        # Such a field says what was done with a case, and not whose it is.
+        used = {*value} if isinstance(value, dict) else {value} if key == "observed_chance" else set()
+        for name, entry in cohorts.items():
+            if entry.value.get("field", name) in used - {*told.by}:
+                cohorts[name] = entry._replace(active=False)
+
+
 def _rows_are_cases(monitor: Monitor, decided: Reading, labelled: Reading, *, one_file: bool) -> bool:
     """Whether the guessed id names something that recurs. Only one file can do without an id."""
     if monitor.predictions.envelope == "debezium":  # whose rows recur as they change
@@ -96,8 +122,8 @@ def _rows_are_cases(monitor: Monitor, decided: Reading, labelled: Reading, *, on
         return max(repeats.share, repeated_labels(labelled).share) > FEW
     if repeats.share > MANY:
         raise BadInput(
-            f"{repeats.conflicts:,} of {repeats.events:,} predictions repeat the {monitor.predictions.id} of "
-            "another; name a field that is unique to a case with --id, or the model version with --version"
+            f"{repeats.conflicts:,} of {repeats.events:,} predictions repeat the {id_name(monitor)} of "
+            "another; name the fields that are unique to a case with --id, or the version with --version"
         )
     return False
 
@@ -152,11 +178,11 @@ def _rules(monitor: Monitor, guesses: Guesses) -> Iterator[str]:
     limit = "min: 0.9" if monitor.task == "multiclass" else "max: 0.1"
     yield f"# budgets:  # a limit overall and in every cohort\n#   - {{metric: {metric}, {limit}}}\n"
     for name in list(monitor.cohorts)[:1]:
-        gap = _flow({"metric": metric, "across": name, "max": 0.05})
+        gap = flow({"metric": metric, "across": name, "max": 0.05})
         yield f"# gaps:  # a limit on the difference between cohorts\n#   - {gap}\n"
     if len(guesses.versions) == 2:
         incumbent, challenger = sorted(guesses.versions)
-        rule = _flow({"incumbent": incumbent, "challenger": challenger, "metric": metric, "tolerance": 0.01})
+        rule = flow({"incumbent": incumbent, "challenger": challenger, "metric": metric, "tolerance": 0.01})
         yield f"# comparisons:  # for `cohortwatch gate`; add `design: split` for a canary\n#   - {rule}\n"
 
 
@@ -169,18 +195,6 @@ def _name(feed: Feed) -> str:
 def _lines(section: Section, indent: str) -> str:
     lines = []
     for key, (value, comment, active) in section.items():
-        line = f"{indent}{'' if active else '# '}{_flow(key)}: {_flow(value)}"
+        line = f"{indent}{'' if active else '# '}{flow(key)}: {flow(value)}"
         lines.append(f"{line}  # {printable(comment)}" if comment else line)
     return "\n".join(lines)
-
-
-def _flow(value: Any) -> str:
-    """YAML on one line. A monitor file's scalars are all read as text, so only punctuation needs quotes."""
-    if isinstance(value, dict):
-        return f"{{{', '.join(f'{_flow(key)}: {_flow(inner)}' for key, inner in value.items())}}}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_flow, value))}]"
-    if not isinstance(value, str):
-        return f"{value:.15g}"
-    bare = _BARE.fullmatch(value) and value.lower() != "null"
-    return value if bare else printable(json.dumps(value, ensure_ascii=False))

@@ -11,9 +11,11 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from cohortwatch.errors import BadInput
 from cohortwatch.mapping.texts import distinct, plain, texts
 from cohortwatch.mapping.times import EARLIEST, instants
 from cohortwatch.monitor.inputs import Input
+from cohortwatch.monitor.shape import nearest
 from cohortwatch.monitor.words import MISSING, STANDARD, fold
 from cohortwatch_streams.onboarding.feeds import Feed
 
@@ -27,6 +29,14 @@ HINTS = {
     "prediction": "prediction predicted pred flagged flag decision output yhat",
     "label": "label truth actual target outcome true genuine observed obs y class result",
     "cohort": "region country sex gender race ethnicity age segment group language locale channel device",
+    "chance": "chance inclusion sampling sample sampled holdout review audit exploration explore propensity",
+    "drawn": "holdout heldout held sampled sample drawn selected reviewed review audited audit control "
+    "explore exploration observed blocked declined approved accepted action treatment status decision",
+    "served": "served serving shadow champion challenger live primary active acted production role mode",
+    "shadow": "shadow challenger",
+    "cluster": "customer user account client member patient borrower household card merchant conversation "
+    "session device",
+    "weight": "amount amt exposure principal balance revenue price cost value usd eur gbp total",
 }
 MOST_VALUES = 30
 _TYPE = "$message.type"
@@ -59,6 +69,9 @@ class Profile:
     def hint(self, role: str) -> float:
         return hint(self.path, role)
 
+    def among(self, rows: NDArray[np.bool_]) -> "Profile":
+        return Profile(self.path, self.column.filter(rows), self._source, self._now)
+
     @cached_property
     def spellings(self) -> dict[str, str]:
         """The commonest spelling of each value, by its folded form, the commonest value first."""
@@ -70,6 +83,11 @@ class Profile:
     @cached_property
     def classes(self) -> dict[str, str]:
         return {word: spelling for word, spelling in self.spellings.items() if word not in MISSING}
+
+    @property
+    def prominence(self) -> float:
+        """The event's own fields beat their like in the wrapping."""
+        return 0.7 if self.path.startswith("$") else 1.0
 
     @property
     def few(self) -> bool:
@@ -98,6 +116,10 @@ class Profile:
     def within_0_and_1(self) -> bool:
         return self.numbers is not None and bool(0 <= self.numbers.min() <= self.numbers.max() <= 1)
 
+    @property
+    def is_chance(self) -> bool:
+        return bool(self.hint("chance")) and self.fractional and self.within_0_and_1
+
     @cached_property
     def is_time(self) -> bool:
         if not self.filled:
@@ -123,8 +145,9 @@ def _number(word: str) -> float:
 class Fields:
     """The fields of one side, inside whatever wraps them."""
 
-    def __init__(self, feed: Feed, now: int) -> None:
+    def __init__(self, feed: Feed, now: int, event_type: str = "response") -> None:
         self.feed = feed
+        self.has_requests = False  # beside the events that these are the fields of
         source = Input(format="registry" if feed.format == "registry" else "json")
         columns = feed.columns(source)
         for find in (_envelope, _each):
@@ -133,20 +156,31 @@ class Fields:
         self.columns = {path: column for path, column in columns.items() if column is not None}
         self.repeated = [path for path in columns if path not in self.columns]
         if source.envelope == "cloudevents" and _TYPE in self.columns:
-            source = self._keep_one_type(source)
+            source = self._keep_one_type(source, event_type)
         self.source = source
         self.profiles = {path: Profile(path, column, source, now) for path, column in self.columns.items()}
         self.taken = {path for path in self.columns if _PLUMBING.search(path)}
 
-    def _keep_one_type(self, source: Input) -> Input:
+    def _keep_one_type(self, source: Input, wanted: str) -> Input:
         """A request and its response share an id, and only one of them is the prediction."""
         types = texts(self.columns[_TYPE])
         counts = Counter(filter(None, types.to_pylist()))
         if len(counts) < 2:
             return source
-        likely = max(counts, key=lambda word: ("response" in word.lower(), counts[word]))
+        likely = max(counts, key=lambda word: (wanted in word.lower(), counts[word]))
+        self.has_requests = any("request" in word.lower() for word in counts.keys() - {likely})
         self.columns = {path: column.filter(pc.equal(types, likely)) for path, column in self.columns.items()}
         return replace(source, where={_TYPE: likely})
+
+    def has(self, path: str) -> bool:
+        return path in self.profiles and self.profiles[path].filled > 0
+
+    def named(self, path: str) -> Profile:
+        if path in self.repeated:
+            raise BadInput(f"{self.feed.name} has several columns named {path!r}; rename one")
+        if path not in self.profiles:
+            raise BadInput(f"{self.feed.name} has no field {path!r}; {nearest(path, self.profiles)}")
+        return self.profiles[path]
 
     def free(self) -> list[Profile]:
         return [
@@ -154,8 +188,8 @@ class Fields:
         ]
 
     def ranked(self, merit: Callable[[Profile], float]) -> list[Profile]:
-        """The free fields with any merit, best first. The event's own beat their like in the wrapping."""
-        merits = {one.path: merit(one) * (0.7 if one.path.startswith("$") else 1) for one in self.free()}
+        """The free fields with any merit, best first."""
+        merits = {one.path: merit(one) * one.prominence for one in self.free()}
         return [
             self.profiles[path] for path in sorted(merits, key=lambda path: -merits[path]) if merits[path] > 0
         ]

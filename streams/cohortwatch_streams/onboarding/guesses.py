@@ -5,20 +5,23 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from cohortwatch.errors import BadInput
 from cohortwatch.monitor.shape import nearest
 from cohortwatch.monitor.words import NO, STANDARD, YES, fold
 from cohortwatch_streams.files.sketch import cohort_values
 from cohortwatch_streams.onboarding.fields import Fields, Profile, hint
+from cohortwatch_streams.onboarding.ids import id_merit, shared_id
 
 
 @dataclass(frozen=True)
 class Told:
     """The options of `init`."""
 
-    id: str | None = None
-    label_id: str | None = None
+    id: list[str] = field(default_factory=list)
+    label_id: list[str] = field(default_factory=list)
+    attribute_id: list[str] = field(default_factory=list)
     time: str | None = None
     label_time: str | None = None
     time_format: str | None = None
@@ -46,19 +49,20 @@ _SUGGESTED_COHORTS = 12
 
 
 class Guesses:
-    """Fills `top`, `predictions`, `labels` and `cohorts`. One table is both sides at once."""
+    """Fills `top`, `predictions`, `labels`, `attributes` and `cohorts`. One table is both sides at once."""
 
-    def __init__(self, decided: Fields, labelled: Fields, told: Told) -> None:
-        self._decided, self._labelled, self._told = decided, labelled, told
+    def __init__(self, decided: Fields, labelled: Fields, described: Fields | None, told: Told) -> None:
+        self._decided, self._labelled, self._described, self._told = decided, labelled, described, told
         self.top: Section = {}
         self.predictions, self.labels = _wrapping(decided), _wrapping(labelled)
+        self.attributes = _wrapping(described) if described else {}
         self.cohorts: Section = {}
         self.versions: list[str] = []
         decided.taken |= {
-            *filter(None, (told.id, told.time, told.version, told.score, told.prediction)),
+            *filter(None, (told.time, told.version, told.score, told.prediction)),
             *told.by,
         }
-        labelled.taken |= {*filter(None, (told.label_id, told.label_time, told.label))}
+        labelled.taken |= {*filter(None, (told.label_time, told.label))}
         self._ids()
         self._times()
         self._version()
@@ -74,7 +78,7 @@ class Guesses:
         *,
         labels: bool = False,
     ) -> Profile | None:
-        found = [_named(fields, told)] if told else fields.ranked(merit)
+        found = [fields.named(told)] if told else fields.ranked(merit)
         for name in () if told else fields.repeated:
             if hint(name, key) > (found[0].hint(key) if found else 0):
                 raise BadInput(
@@ -90,32 +94,20 @@ class Guesses:
         return found[0]
 
     def _ids(self) -> None:
-        def merit(one: Profile) -> float:
-            unique = len(one.counts) / one.filled
-            varied = unique >= 0.1 if one.hint("id") else unique >= 0.5 and not one.is_time
-            return bool(varied and not one.fractional) * (0.01 + one.hint("id")) * unique
-
         told, decided, labelled = self._told, self._decided, self._labelled
-        if decided is labelled:
-            self._pick(decided, "id", told.id, lambda one: merit(one) * bool(one.hint("id")))
-            return
-        label_id = told.label_id or (told.id if told.id in labelled.profiles else None)
-        left = [_named(decided, told.id)] if told.id else decided.ranked(merit)[:8]
-        right = [_named(labelled, label_id)] if label_id else labelled.ranked(merit)[:8]
-        if not (left and right):
-            raise BadInput("no field looks like an id on both sides; name them with --id and --label-id")
-
-        def fit(pair: tuple[Profile, Profile]) -> float:
-            one, other = pair
-            shared = len(one.spellings.keys() & other.spellings.keys()) / len(other.spellings)
-            # Two tables' own serial numbers overlap too, so `case_id` on both sides beats a bare `id`.
-            named_alike = one.path == other.path and fold(one.path) not in ("id", "$key")
-            unwrapped = sum(not side.path.startswith("$") for side in pair)
-            return (shared + 0.02) * (0.2 + merit(one) + merit(other)) * (1 + named_alike + 0.1 * unwrapped)
-
-        one, other = max(((one, other) for one in left for other in right), key=fit)
-        self._pick(decided, "id", one.path, merit)
-        self._pick(labelled, "id", other.path, merit, labels=True)
+        own = [decided.named(path).path for path in told.id]
+        if decided is not labelled:
+            own, theirs = shared_id(decided, labelled, own, told.label_id, "--label-id")
+            _take_id(labelled, self.labels, theirs)
+        elif not own and (
+            found := self._pick(decided, "id", None, lambda o: id_merit(o) * bool(o.hint("id")))
+        ):
+            own = [found.path]
+        if self._described:
+            own, theirs = shared_id(decided, self._described, own, told.attribute_id, "--attribute-id")
+            _take_id(self._described, self.attributes, theirs)
+        if own and "id" not in self.predictions:
+            _take_id(decided, self.predictions, own)
 
     def _times(self) -> None:
         def merit(role: str) -> Callable[[Profile], float]:
@@ -129,8 +121,11 @@ class Guesses:
             nearly_all = one.filled >= 0.95 * len(one.column)
             return nearly_all * (1 + one.complete) * of_decision(one) / (1 + 9 * one.hint("label_time"))
 
-        if not self._pick(decided, "time", told.time, as_decided):
+        if not (decision := self._pick(decided, "time", told.time, as_decided)):
             return
+        # Any other date among attributes is as likely to be one of birth.
+        if self._described and self._described.has(decision.path):
+            self.attributes["time"] = Entry(decision.path)
         of_label = merit("label_time")
         shared = decided is labelled
         self._pick(
@@ -201,6 +196,15 @@ class Guesses:
         if not told.label:
             _ask_if_tied(labelled, "label", merit)
         label = self._pick(labelled, "label", told.label, merit, labels=True)
+        if (
+            label is None
+            and not shared
+            and all(one.is_time or one.path.startswith("$") for one in labelled.free())
+        ):
+            self.labels["label"] = Entry(
+                {"value": 1}, "CHECK: there is no other field, so to be listed is positive"
+            )
+            return Profile("label", pa.array(["1"]), labelled.source, 0)
         if label is None:
             raise BadInput(
                 f"no field looks like the label; name it with --label: {', '.join(labelled.profiles)}"
@@ -214,8 +218,9 @@ class Guesses:
         def merit(one: Profile) -> float:
             probability = one.fractional and one.within_0_and_1
             if not needed:
-                return (probability and one.complete) * one.hint("score")
-            return (one.numbers is not None) * one.hint("score") + 0.3 * probability
+                return (probability and one.complete and not one.is_chance) * one.hint("score")
+            likely = (one.numbers is not None) * one.hint("score") + 0.3 * probability
+            return likely / 10 if one.is_chance else likely
 
         if not told.score:
             if needed or told.threshold is not None:
@@ -266,6 +271,8 @@ class Guesses:
                 )
                 continue
             rest = [spelling for word, spelling in one.classes.items() if word not in positive]
+            if named and one is label and not rest and not positive.keys() & NO:
+                rest = ["0"]  # only positives are reported
             if not (named and rest):
                 values = ", ".join(map(repr, list(one.classes.values())[:10]))
                 raise BadInput(f"{one.path} holds {values}; say which of them is positive with --positive")
@@ -278,8 +285,20 @@ class Guesses:
             outcome = any(map(one.hint, ("score", "prediction", "label", "id"))) or one.path == "$timestamp"
             return usable * (one.hint("cohort") + 0.01 * (not outcome) * (1 + one.few))
 
-        fields, by = self._decided, self._told.by
-        found = [_named(fields, path) for path in by] + fields.ranked(merit)[:_SUGGESTED_COHORTS]
+        decided, described, by = self._decided, self._described, self._told.by
+        joined = {one.path: one for one in described.free() if not decided.has(one.path)} if described else {}
+        if astray := [
+            path for path in by if self._labelled.has(path) and not decided.has(path) and path not in joined
+        ]:
+            raise BadInput(
+                f"{astray[0]} is only in {self._labelled.feed.name}, where cases without a label lack it; "
+                "give an input that has it for every case with --attributes"
+            )
+        others = [one for one in joined.values() if merit(one) and one.path not in by]
+        found = [joined.get(path) or decided.named(path) for path in by]
+        found += sorted([*decided.ranked(merit), *others], key=lambda one: -merit(one) * one.prominence)[
+            :_SUGGESTED_COHORTS
+        ]
         chosen = (
             by or [one.path for one in found if one.hint("cohort")] or [o.path for o in found if o.few][:3]
         )
@@ -287,6 +306,7 @@ class Guesses:
             short = one.path.rpartition(".")[2]
             name = one.path if short in self.cohorts or short.isdecimal() else short
             dimension: dict[str, Any] = {} if name == one.path else {"field": one.path}
+            dimension |= {"from": "attributes"} if one.path in joined else {}
             comment = ""
             if one.numbers is not None and (one.fractional or len(one.counts) > 12):
                 quartiles = np.quantile(one.numbers, [0.25, 0.5, 0.75], method="lower")
@@ -306,12 +326,10 @@ def _ask_if_tied(fields: Fields, role: str, merit: Callable[[Profile], float]) -
         raise BadInput(f"the {role} may be {' or '.join(tied[:_SUGGESTED_COHORTS])}; name it with --{role}")
 
 
-def _named(fields: Fields, path: str) -> Profile:
-    if path in fields.repeated:
-        raise BadInput(f"{fields.feed.name} has several columns named {path!r}; rename one")
-    if path not in fields.profiles:
-        raise BadInput(f"{fields.feed.name} has no field {path!r}; {nearest(path, fields.profiles)}")
-    return fields.profiles[path]
+def _take_id(fields: Fields, section: Section, paths: list[str]) -> None:
+    # A date that is part of the id may be the time as well.
+    fields.taken |= {path for path in paths if len(paths) == 1 or not fields.profiles[path].is_time}
+    section["id"] = Entry(paths[0] if len(paths) == 1 else paths)
 
 
 def _wrapping(fields: Fields) -> Section:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from cohortwatch.monitor.inputs import path_of
+from cohortwatch.monitor.spec import Monitor
 from cohortwatch_streams.onboarding.feeds import Reading
 from cohortwatch_streams.onboarding.joins import facts_column
 
@@ -21,6 +23,10 @@ class Repeats:
     @property
     def share(self) -> float:
         return self.conflicts / max(self.events, 1)
+
+
+def id_name(monitor: Monitor) -> str:
+    return " with ".join(filter(None, map(path_of, monitor.id_fields("predictions"))))
 
 
 def repeated_predictions(reading: Reading) -> Repeats:

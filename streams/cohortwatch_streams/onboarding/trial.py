@@ -1,7 +1,7 @@
 """What a monitor makes of a sample, and what looks wrong with that."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,15 @@ from cohortwatch.monitor.cohorts import OTHER, UNKNOWN
 from cohortwatch.monitor.inputs import Side, path_of
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.monitor.words import fold
+from cohortwatch_streams.onboarding.chances import judge_chances
 from cohortwatch_streams.onboarding.counting import try_counting
 from cohortwatch_streams.onboarding.decisions import compare_decisions
 from cohortwatch_streams.onboarding.feeds import Feed, Reading
+from cohortwatch_streams.onboarding.flow import flow
 from cohortwatch_streams.onboarding.joins import facts_column, join
 from cohortwatch_streams.onboarding.remarks import Remarks
+from cohortwatch_streams.onboarding.sampled import sampled_cases
+from cohortwatch_streams.onboarding.situations import advice_for
 
 _EXAMPLES = 2
 _LISTED = 8
@@ -27,21 +31,36 @@ _LISTED = 8
 _TOLERATED = 0.05
 
 
-def try_out(monitor: Monitor, predictions: Feed, labels: Feed, now: int, remarks: Remarks) -> None:
-    decided = _try_side(monitor, "predictions", predictions, now, remarks)
+def try_out(monitor: Monitor, feeds: Mapping[Side, Feed], now: int, remarks: Remarks) -> None:
+    readings = {side: feed.read(monitor, side, now) for side, feed in feeds.items()}
+    predictions, decided, labelled = feeds["predictions"], readings["predictions"], readings["labels"]
+    sampled, whole = (
+        sampled_cases(monitor, predictions, decided, labelled, now),
+        all(f.whole for f in feeds.values()),
+    )
+    _describe_reading(monitor, "predictions", predictions, decided, remarks)
     _describe_predictions(monitor, decided, remarks)
-    compare_decisions(monitor, predictions, decided, now, remarks)
-    labelled = _try_side(monitor, "labels", labels, now, remarks)
+    compare_decisions(monitor, predictions, decided, sampled, now, remarks)
+    judge_chances(monitor, decided, remarks)
+    if "attributes" in feeds:
+        _describe_reading(monitor, "attributes", feeds["attributes"], readings["attributes"], remarks)
+        _describe_cohorts(monitor, "attributes", readings["attributes"], remarks)
+        _describe_attributed(decided, readings["attributes"], whole, remarks)
+    _describe_reading(monitor, "labels", feeds["labels"], labelled, remarks)
     values = facts_column(labelled, "value")
     if len(values) and monitor.task != "numeric":
         kinds, counts = np.unique(values, return_counts=True)
         remarks.note(f"labels: {_shares(zip((_class(monitor, k) for k in kinds), counts, strict=True))}")
-    _describe_join(monitor, decided, labelled, predictions.whole and labels.whole, remarks)
-    try_counting(monitor, decided, labelled, now if predictions.topic else None, remarks)
+    _describe_join(monitor, decided, labelled, whole, remarks)
+    if advised := list(advice_for(monitor, sampled, decided, labelled)):
+        remarks.heading("Keys to consider")
+    for advice in advised:
+        keys = " and ".join(f"`{key}: {flow(value)}`" for key, value in advice.keys.items())
+        (remarks.note if advice.optional else remarks.warn)(f"{keys} in `{advice.side}`: {advice.reason}")
+    try_counting(monitor, readings, now if predictions.topic else None, remarks)
 
 
-def _try_side(monitor: Monitor, side: Side, feed: Feed, now: int, remarks: Remarks) -> Reading:
-    reading = feed.read(monitor, side, now)
+def _describe_reading(monitor: Monitor, side: Side, feed: Feed, reading: Reading, remarks: Remarks) -> None:
     remarks.heading(f"{side.capitalize()}: {'all' if feed.whole else 'a sample'} of {feed.name}")
     mapped, filtered, empty, rejected = (
         sum(len(getattr(batch, part)) for batch in reading.batches)
@@ -78,7 +97,6 @@ def _try_side(monitor: Monitor, side: Side, feed: Feed, now: int, remarks: Remar
         and _raw(times, 0).isdecimal()
     ):
         remarks.warn("`timezone` is not applied: an epoch count is the same instant in every zone")
-    return reading
 
 
 def _raw(column: Any, row: int) -> str:
@@ -93,13 +111,15 @@ def _meaning(monitor: Monitor, side: Side, reading: Reading, index: int) -> Iter
     if side == "labels":
         yield f"label {_class(monitor, fact.value[0])}"
         return
-    yield f"version {batch.versions[int(fact.version[0])]}"
-    if fact.cell[0] == INELIGIBLE:
-        yield "not eligible"
-        return
-    yield f"predicted {_class(monitor, (fact.score if monitor.task == 'numeric' else fact.predicted)[0])}"
-    for name, positions in _positions(monitor, fact.cell).items():
-        yield f"{name} {monitor.cohort_slots.values[name][positions[0]]}"
+    if side == "predictions":
+        yield f"version {batch.versions[int(fact.version[0])]}"
+        if fact.cell[0] == INELIGIBLE:
+            yield "not eligible"
+            return
+        yield f"predicted {_class(monitor, (fact.score if monitor.task == 'numeric' else fact.predicted)[0])}"
+    positions = monitor.cohort_slots.positions(fact.cell)
+    for name in monitor.dimensions(side):
+        yield f"{name} {monitor.cohort_slots.values[name][positions[name][0]]}"
 
 
 def _class(monitor: Monitor, value: Any) -> str:
@@ -110,13 +130,6 @@ def _class(monitor: Monitor, value: Any) -> str:
         if monitor.task == "numeric"
         else (monitor.classes or ["negative", "positive"])[int(value)]
     )
-
-
-def _positions(monitor: Monitor, cells: Any) -> dict[str, Any]:
-    """For each dimension, where in its values each case is."""
-    cohorts = monitor.cohort_slots
-    slots = dict(zip(cohorts.groupings, cohorts.slots_of(cells), strict=True))
-    return {name: slots[(name,)] - cohorts.slots[(name,)].start for name in monitor.cohorts}
 
 
 def _shares(counts: Iterable[tuple[str, Any]]) -> str:
@@ -146,11 +159,32 @@ def _describe_predictions(monitor: Monitor, reading: Reading, remarks: Remarks) 
         remarks.note(f"predicted: {_shares((_class(monitor, k), count) for k, count in enumerate(classes))}")
         if np.count_nonzero(classes) == 1:
             remarks.warn("every prediction is the same; check the field and the threshold")
-    for name, positions in _positions(monitor, cells[eligible]).items() if eligible.any() else ():
+    _describe_cohorts(monitor, "predictions", reading, remarks)
+
+
+def _describe_cohorts(monitor: Monitor, side: Side, reading: Reading, remarks: Remarks) -> None:
+    cells = facts_column(reading, "cell")
+    positions = monitor.cohort_slots.positions(cells := cells[cells != INELIGIBLE])
+    for name in monitor.dimensions(side) if len(cells) else ():
         values = monitor.cohort_slots.values[name]
-        sizes = dict(zip(values, np.bincount(positions, minlength=len(values)), strict=True))
+        sizes = dict(zip(values, np.bincount(positions[name], minlength=len(values)), strict=True))
         remarks.note(f"{name}: {_shares(sizes.items())}")
         _judge_dimension(monitor, name, sizes, reading, remarks)
+
+
+def _describe_attributed(decided: Reading, attributes: Reading, whole: bool, remarks: Remarks) -> None:
+    ids = np.unique(facts_column(decided, "key"))
+    if not len(ids):
+        return
+    met = int(np.isin(ids, facts_column(attributes, "key")).sum())
+    rate = f"{met:,} of {len(ids):,} predicted ids ({met / len(ids):.1%}) have attributes"
+    if met >= (1 - _TOLERATED) * len(ids):
+        remarks.fine(rate)
+    elif whole:
+        say = remarks.problem if met < len(ids) / 2 else remarks.warn
+        say(f"only {rate}, and the rest are `unknown`; compare the ids in the examples above")
+    else:
+        remarks.warn(f"{rate} within the sample, so the true rate is higher; raise --sample to see it")
 
 
 def _judge_dimension(
@@ -159,7 +193,10 @@ def _judge_dimension(
     dimension = monitor.cohorts[name]
     path = path_of(dimension.source(name)) or ""
     if not any(sizes[value] for value in dimension.declared):
-        remarks.problem(f"no case is in a declared cohort of {name}; check the field {path} and the values")
+        advice = f"check the field {path} and the values"
+        if dimension.side == "predictions" and sizes[UNKNOWN] == sum(sizes.values()):
+            advice += ". If it is in other events, such as requests, use `attributes` and `from: attributes`"
+        remarks.problem(f"no case is in a declared cohort of {name}; {advice}")
     if sizes[OTHER] and dimension.edges:
         remarks.warn(f"in {sizes[OTHER]:,} cases {path} is no number, so they count as `other`")
     elif sizes[OTHER] and isinstance(dimension.source(name), str):

@@ -35,7 +35,6 @@ REGISTRY_RETRY_SECONDS = 2.0
 # Bounds the memory of decoding, whatever the number of partitions and however well they compress.
 _BATCH_RECORDS, _BATCH_BYTES = 40_000, 16 << 20
 _MOST_SIGHTINGS = 600
-_SIDES: tuple[Side, ...] = ("predictions", "labels")
 
 
 class IntakeStage:
@@ -43,7 +42,7 @@ class IntakeStage:
         self.topic = topic
         self._setting = setting
         monitor = setting.monitor
-        sides = [side for side in _SIDES if monitor.input(side).topic == topic]
+        sides = [side for side in monitor.sides if monitor.input(side).topic == topic]
         self._sides = [
             (side, EventReader(monitor, side, registry), Router(monitor, side, setting.revision))
             for side in sides

@@ -41,11 +41,10 @@ class Prepared(NamedTuple):
 
 def input_topics(monitor: Monitor) -> list[str]:
     """Raises BadInput unless a worker can run this monitor."""
-    topics = [monitor.predictions.topic, monitor.labels.topic]
+    topics = [monitor.input(side).topic for side in monitor.sides]
     if None in topics:
-        raise BadInput(
-            f"monitor {monitor.name} needs `predictions.topic` and `labels.topic` to run in a worker"
-        )
+        keys = " and ".join(f"`{side}.topic`" for side in monitor.sides if not monitor.input(side).topic)
+        raise BadInput(f"monitor {monitor.name} needs {keys} to run in a worker")
     if not monitor.timed:
         raise BadInput(f"monitor {monitor.name} needs `maturity` and `predictions.time` to run in a worker")
     return list(dict.fromkeys(filter(None, topics)))

@@ -90,7 +90,7 @@ def names(predictions):
 def as_mapped(monitor, predictions=(), labels=(), **options):
     events = as_facts(monitor, predictions, labels, **options)
     return [
-        Mapped(facts, np.arange(len(facts)), [], NO_ROWS, NO_ROWS, names(predictions)) for facts in events
+        Mapped(facts, np.arange(len(facts)), [], NO_ROWS, NO_ROWS, names(predictions)) for facts in events[:2]
     ]
 
 

@@ -47,6 +47,7 @@ def test_monitor_files():
     assert [parse_monitor(text).task for text in blocks("monitor-file.md", "yaml")] == [
         "binary",
         "multiclass",
+        "binary",
     ]
 
 
@@ -54,7 +55,7 @@ def test_every_key_limit_and_option_is_listed():
     keys = [
         key
         for section in (Monitor, PredictionInput, LabelInput, Dimension)
-        for key in section.__struct_fields__
+        for key in section.__struct_encode_fields__
     ]
     keys += re.findall(r"^(\w+) =", Path(limits.__file__).read_text(), re.MULTILINE)
     for page, names in {"monitor-file.md": keys, "python.md": Options.__annotations__}.items():
