@@ -21,15 +21,29 @@ class Label(NamedTuple):
     value: float | None  # None withdraws
 
 
+class Attributes(NamedTuple):
+    id: str
+    time: int
+    cohort: tuple  # a position in each dimension, or None where it has no value
+
+
 class Counted(NamedTuple):
     cases: Counter  # by version, bucket, cohort, predicted and label
     pairs: Counter  # by both versions, bucket, cohort, both predictions and label
     intake: Counter
 
 
-def count(predictions, labels, *, maturity, retention, bucket, compared, shadow_delay):
-    intake = Counter(predictions=len(predictions), labels=len(labels))
-    intake["duplicates"] = len(predictions) - len(set(predictions)) + len(labels) - len(set(labels))
+def count(predictions, labels, *, maturity, retention, bucket, compared, shadow_delay, attributes=()):
+    intake = Counter(predictions=len(predictions), labels=len(labels), attributes=len(attributes))
+    intake["duplicates"] = sum(len(side) - len(set(side)) for side in (predictions, labels, attributes))
+    said = defaultdict(lambda: defaultdict(set))  # by id and dimension: times and positions
+    for event in set(attributes):
+        for dimension, position in enumerate(event.cohort):
+            if position is not None:
+                said[event.id][dimension].add((event.time, position))
+    for event in set(attributes):
+        firsts = {dimension: min(values)[1] for dimension, values in said[event.id].items()}
+        intake["conflicts"] += any(event.cohort[dimension] not in (None, firsts[dimension]) for dimension in firsts)
     candidates, histories = defaultdict(lambda: defaultdict(list)), defaultdict(lambda: defaultdict(set))
     for prediction in set(predictions):
         candidates[prediction.id][prediction.version].append(prediction)
@@ -46,7 +60,11 @@ def count(predictions, labels, *, maturity, retention, bucket, compared, shadow_
         for case in eligible:
             label = _label(histories.get(id_, {}), case.time + retention)
             start = case.time // bucket * bucket
-            for cohort in [(), *enumerate(case.cohort)]:
+            positions = dict(enumerate(case.cohort))
+            for dimension, values in said[id_].items():
+                if in_time := [value for value in values if value[0] <= case.time + retention]:
+                    positions[dimension] = min(in_time)[1]
+            for cohort in [(), *positions.items()]:
                 cases[case.version, start, cohort, case.predicted, label] += 1
                 for other in eligible:
                     named = {case.version, other.version} in compared

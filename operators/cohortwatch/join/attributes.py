@@ -63,7 +63,7 @@ class Placement:
         """Of each id, only those that were read under one file: the last to have read its earliest event."""
         if len(self._past.encodings) > 1:
             histories, numbers = Histories(attributes), self._past.encoding_numbers(attributes.cell)
-            instants = np.flatnonzero(~(histories.same_id & follows_same(attributes.time)))
+            instants = np.flatnonzero(_begins_an_instant(attributes, histories))
             chosen = np.maximum.reduceat(numbers, instants)[np.searchsorted(instants, histories.starts)]
             attributes = attributes[numbers == np.repeat(chosen, histories.lengths)]
         for encoding, rows in self._groups(attributes.cell):
@@ -90,15 +90,19 @@ def _earliest_known(
 ) -> tuple[Positions, Flags]:
     """The positions of the wanted histories by their deadlines, and which attributes say otherwise."""
     positions = encoding.cohorts.positions(encoding.positional(attributes.cell))
-    rows, earliest, contradicting = np.arange(len(attributes)), {}, np.zeros(len(attributes), np.bool_)
-    for axis in encoding.axes:
-        if axis.name in encoding.from_attributes:
-            position = positions[axis.name]
-            known = position != axis.unknown
-            # Where no row of a history knows the value, any of them says so.
-            first = np.minimum.reduceat(np.where(known, rows, len(rows)), histories.starts)
-            first = np.where(first == len(rows), histories.starts, first)
-            contradicting |= known & (position != np.repeat(position[first], histories.lengths))
-            in_time = attributes.time[first[wanted]] <= deadline
-            earliest[axis.name] = np.where(in_time, position[first[wanted]], axis.unknown)
+    earliest, contradicting = {}, np.zeros(len(attributes), np.bool_)
+    begins = _begins_an_instant(attributes, histories)
+    instant, times = np.cumsum(begins) - 1, attributes.time[begins]
+    for axis in (axis for axis in encoding.axes if axis.name in encoding.from_attributes):
+        position, shape = positions[axis.name], (2, len(times), len(axis.values))
+        unknown = position == axis.unknown
+        # A known value comes first, then an earlier one, then the one that is declared first.
+        best = np.minimum.reduceat(np.ravel_multi_index((unknown, instant, position), shape), histories.starts)
+        _, when, value = np.unravel_index(best, shape)
+        contradicting |= ~unknown & (position != np.repeat(value, histories.lengths))
+        earliest[axis.name] = np.where(times[when[wanted]] <= deadline, value[wanted], axis.unknown)
     return earliest, contradicting
+
+
+def _begins_an_instant(attributes: Attributes, histories: Histories) -> Flags:
+    return ~(histories.same_id & follows_same(attributes.time))

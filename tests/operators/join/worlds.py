@@ -94,14 +94,14 @@ def as_mapped(monitor, predictions=(), labels=(), **options):
     ]
 
 
-def expected(monitor, predictions, labels):
+def expected(monitor, predictions, labels, attributes=()):
     periods = {
         "maturity": monitor.maturity_us,
         "retention": monitor.retention_us,
         "bucket": monitor.bucket_us,
     }
     compared = [{rule.incumbent, rule.challenger} for rule in monitor.comparisons]
-    return oracle.count(predictions, labels, **periods, compared=compared, shadow_delay=HOUR)
+    return oracle.count(predictions, labels, **periods, compared=compared, shadow_delay=HOUR, attributes=attributes)
 
 
 def found(monitor, ledger):

@@ -1,10 +1,12 @@
 """The whole topology without a broker: topics are lists, and the test holds the clock."""
 
 import itertools
+from typing import get_args
 
 import numpy as np
 
 from cohortwatch.errors import BadInput
+from cohortwatch.monitor.inputs import Side
 from cohortwatch.routing.batches import PLACES_PER_RECORD, InputTopic, OffsetRange, Resend
 from cohortwatch.routing.router import Router, Span
 from cohortwatch.schema import records
@@ -70,14 +72,14 @@ class Owner:
 
 
 class Topology:
-    def __init__(self, monitor, partitions=(2, 3), revisions=None, mapper=None):
+    def __init__(self, monitor, partitions=(2, 3, 2), revisions=None, mapper=None):
         self.monitor = monitor
         self.revisions = revisions or [revised(monitor, [])]
         self.map = mapper or (
             lambda monitor, side, events: as_mapped(monitor, **{side: events})[SIDES.index(side)]
         )
-        self.topic_ids = dict.fromkeys(SIDES, "first")
-        self.inputs = {side: [[] for _ in range(n)] for side, n in zip(SIDES, partitions, strict=True)}
+        self.topic_ids = dict.fromkeys(get_args(Side), "first")
+        self.inputs = {side: [[] for _ in range(n)] for side, n in zip(monitor.sides, partitions, strict=False)}
         self.facts = [[] for _ in range(monitor.shards)]
         self.changelogs = [[] for _ in range(monitor.shards)]
         self.corrections = []
@@ -99,8 +101,8 @@ class Topology:
         )
         self.send(self.router(side).route(mapped, [span], self.topic(side)))
 
-    def scatter(self, random, predictions, labels):
-        for side, events in zip(SIDES, (predictions, labels), strict=True):
+    def scatter(self, random, *sides):
+        for side, events in zip(self.inputs, sides, strict=True):
             partitions = len(self.inputs[side])
             for partition in range(partitions):
                 self.produce(side, partition, events[partition::partitions], reread=random.choice([0, 0, 7]))
@@ -146,7 +148,8 @@ class Topology:
         change.refuse_mixing()
         if change.forgetting and not shorten_retention:
             raise BadInput(change.forgetting)
-        for side in SIDES:
+        self.inputs = {side: self.inputs.get(side, [[]]) for side in change.monitor.sides}
+        for side in self.inputs:
             if change.monitor.input(side).topic != self.monitor.input(side).topic:
                 self.inputs[side], self.topic_ids[side] = [[] for _ in self.inputs[side]], next(_writers)
         self.revisions += [change.wanted] * change.is_new
