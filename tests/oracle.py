@@ -43,7 +43,9 @@ def count(predictions, labels, *, maturity, retention, bucket, compared, shadow_
                 said[event.id][dimension].add((event.time, position))
     for event in set(attributes):
         firsts = {dimension: min(values)[1] for dimension, values in said[event.id].items()}
-        intake["conflicts"] += any(event.cohort[dimension] not in (None, firsts[dimension]) for dimension in firsts)
+        intake["conflicts"] += any(
+            event.cohort[dimension] not in (None, firsts[dimension]) for dimension in firsts
+        )
     candidates, histories = defaultdict(lambda: defaultdict(list)), defaultdict(lambda: defaultdict(set))
     for prediction in set(predictions):
         candidates[prediction.id][prediction.version].append(prediction)

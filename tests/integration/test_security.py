@@ -238,8 +238,20 @@ def test_a_run_leaves_no_id_unmapped_field_or_secret_behind(broker, login, locke
     head, ids = registry.add({}, "JSON"), [uuid.uuid5(uuid.NAMESPACE_OID, str(n)) for n in range(300)]
     private = {"email": "private@example.invalid", "notes": {"diagnosis": "private-diagnosis"}}
     private["at"] = (TODAY - timedelta(3)).isoformat()  # findings are about recent cases
+    private |= {"shop": "private-shop", "buyer": "private-buyer", "amount": "4321.125", "chance": "0.8671875"}
+    requests = [
+        {"id": str(one), "plan": ["paid", "private-plan"][n % 2]} | private for n, one in enumerate(ids)
+    ]
+    requests += [{"id": "private-stray", "plan": "paid"} | private, {"plan": "private-no-id"}]
+    send(broker, "leaks.attributes", map(record, requests))
     events = [prediction(str(one), **private) for one in ids]
-    events += [prediction(str(ids[0]), "private-score"), prediction("private-id", region="private-region")]
+    events += [
+        prediction(str(ids[0]), "private-score", **private),
+        prediction("private-id", region="private-region", **private),
+    ]
+    events += [
+        prediction("private-2", **private | {key: "private-no-number"}) for key in ("amount", "chance")
+    ]
     payloads = [*(head + json.dumps(event).encode() for event in events), head + b'{"private-fragment']
     send(
         broker,
@@ -248,9 +260,9 @@ def test_a_run_leaves_no_id_unmapped_field_or_secret_behind(broker, login, locke
     )
     labels = [label(str(one), **private) for one in ids]
     labels += [
-        label(str(ids[1]), 0, at=TODAY.isoformat()),
-        label(str(ids[2]), "private-word"),
-        label("private-orphan"),
+        label(str(ids[1]), 0, at=TODAY.isoformat(), shop="private-shop"),
+        label(str(ids[2]), "private-word", **private),
+        label("private-orphan", **private),
     ]
     send(broker, "leaks.labels", map(record, labels))
 
@@ -260,6 +272,15 @@ def test_a_run_leaves_no_id_unmapped_field_or_secret_behind(broker, login, locke
     )
     environment["COHORTWATCH_TOKEN"] = "private-token-of-the-status-page"
     config = json.loads(monitor_file("leaks", "leaks", format="registry"))
+    config["predictions"] |= {
+        "id": ["id", "shop"],
+        "cluster": "buyer",
+        "weight": "amount",
+        "weight_cap": 5000,
+    }
+    config["predictions"] |= {"observed_chance": "chance"}
+    config["labels"]["id"], config["attributes"] = None, {"topic": "leaks.attributes"}
+    config["cohorts"]["plan"] = {"from": "attributes", "values": ["paid"]}
     config["budgets"] = [{"metric": "flag_rate", "max": 0.1}]
     worker = Worker(
         address, json.dumps(config), redis=redis_url, env=environment, arguments=["--log-level", "debug"]
@@ -292,9 +313,10 @@ def test_a_run_leaves_no_id_unmapped_field_or_secret_behind(broker, login, locke
                 for m in drain(broker, topic)
             )
 
-    needles = [b"private-", b"private@", b"diagnosis", b"horse", KEY_PASSWORD.encode()]
+    needles = [b"private-", b"private@", b"diagnosis", b"horse", b"4321.125", KEY_PASSWORD.encode()]
     needles += [spelling for one in ids for spelling in (str(one).encode(), one.hex.encode(), one.bytes)]
     assert all(places.values()) and len(places) >= 15
     assert b"north" in places["redis"]
+    assert row(json.loads(places["/api/v1/monitors/leaks/report"]), plan="paid")["eligible"] == 150
     leaking = [name for name, content in places.items() if any(needle in content for needle in needles)]
-    assert sorted(leaking) == ["leaks.labels", "leaks.predictions"]
+    assert sorted(leaking) == ["leaks.attributes", "leaks.labels", "leaks.predictions"]

@@ -97,7 +97,9 @@ def _earliest_known(
         position, shape = positions[axis.name], (2, len(times), len(axis.values))
         unknown = position == axis.unknown
         # A known value comes first, then an earlier one, then the one that is declared first.
-        best = np.minimum.reduceat(np.ravel_multi_index((unknown, instant, position), shape), histories.starts)
+        best = np.minimum.reduceat(
+            np.ravel_multi_index((unknown, instant, position), shape), histories.starts
+        )
         _, when, value = np.unravel_index(best, shape)
         contradicting |= ~unknown & (position != np.repeat(value, histories.lengths))
         earliest[axis.name] = np.where(times[when[wanted]] <= deadline, value[wanted], axis.unknown)

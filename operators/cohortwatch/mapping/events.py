@@ -86,6 +86,7 @@ def map_labels(
     batch.open[deleted] = True
 
     time = read_times(batch, source, now, columns.get(CHANGED_AT))
+    in_log = None
     if LOGGED_AT in columns and source.time:
         # A label was known when its row was logged. A later date, as from a local clock east of UTC, would
         # let it outlast its own corrections.
@@ -93,9 +94,10 @@ def map_labels(
         as_logged = batch.open & (logged != UNREADABLE) & (time >= logged)
         time = np.where(as_logged, logged, time)
         time[as_logged] += (order or LogOrder()).steps(key[as_logged], time[as_logged], value[as_logged])
+        in_log = np.where(as_logged, logged, 0)[batch.open]
 
     facts = _facts(Labels, monitor, batch, [key, check, time, value])
-    return Mapped(facts, batch.open.nonzero()[0], sorted(batch.refusals), filtered, empty, {})
+    return Mapped(facts, batch.open.nonzero()[0], sorted(batch.refusals), filtered, empty, {}, in_log)
 
 
 def map_attributes(

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Generic, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from cohortwatch.mapping.facts import F, Rows
 
 
@@ -21,3 +24,4 @@ class Mapped(Generic[F]):
     filtered: Rows  # rows that the monitor's `where` leaves out
     empty: Rows  # label rows that hold no label yet
     versions: dict[int, str]  # the name behind each version code in `facts`
+    logged: NDArray[np.int64] | None = None  # for each fact that `LogOrder` dates, its time in the log; or 0

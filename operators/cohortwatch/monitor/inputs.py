@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from msgspec import field as declare
 
 from cohortwatch.instants import DAY, SECOND, from_datetime
+from cohortwatch.monitor.cohorts import OTHER, UNKNOWN
 from cohortwatch.monitor.words import binary_words, fold, listed
 
 Side = Literal["predictions", "labels", "attributes"]
@@ -155,9 +156,10 @@ class Dimension(Section, frozen=True, kw_only=True):
 
     @property
     def declared(self) -> list[str]:
-        if not self.edges:
-            return self.values
-        return self.names or [*(f"up_to_{edge:.15g}" for edge in self.edges), f"over_{self.edges[-1]:.15g}"]
+        if self.values or self.names or not self.edges:
+            # In lower case, these two name the cohorts of undeclared and of missing values.
+            return [word.title() if word in (OTHER, UNKNOWN) else word for word in self.values or self.names]
+        return [*(f"up_to_{edge:.15g}" for edge in self.edges), f"over_{self.edges[-1]:.15g}"]
 
     def source(self, name: str) -> Field:
         if isinstance(self.field, Source) and self.field.field is None and self.field.value is None:

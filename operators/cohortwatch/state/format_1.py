@@ -150,9 +150,10 @@ def _head(old: _Head, closed: Counts, monitor: Monitor, first: Revision) -> Head
 
 
 def _axis(name: str, dimension: Dimension) -> Axis:
-    values = Cohorts({name: dimension.declared}, []).values[name]
+    declared = dimension.values or dimension.names or dimension.declared  # as typed, be it `other`
+    values = Cohorts({name: declared}, []).values[name]
     words = dict.fromkeys([*MISSING, "none"], values.index(UNKNOWN)) | positions(values)
-    words |= positions(dimension.declared)
+    words |= positions(declared)
     return Axis(
         name=name,
         values=values,

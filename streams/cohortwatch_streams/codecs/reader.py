@@ -18,9 +18,13 @@ class EventReader:
     """Row numbers in a result are positions in the input, repeated where a message holds several cases."""
 
     def __init__(self, monitor: Monitor, side: Side, registry: "Registry | None" = None) -> None:
-        self._monitor = monitor
+        self._monitor, self._side = monitor, side
         self._map = mapper(side)
         self._extractor = Extractor(monitor.input(side), paths(monitor, side), registry)
+
+    def start_over(self) -> None:
+        """Forget the earlier records, since some of them will be read again."""
+        self._map = mapper(self._side)
 
     def read(self, records: Sequence[Record], now: int) -> Mapped[Any]:
         """Raises only `RegistryUnavailable`, after which the same records can be read again."""

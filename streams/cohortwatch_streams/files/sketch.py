@@ -12,7 +12,7 @@ import numpy as np
 from cohortwatch import limits
 from cohortwatch.errors import BadInput
 from cohortwatch.mapping.texts import distinct, plain
-from cohortwatch.monitor.cohorts import OTHER, UNKNOWN
+from cohortwatch.monitor.cohorts import UNKNOWN
 from cohortwatch.monitor.inputs import Input
 from cohortwatch.monitor.parse import parse_monitor
 from cohortwatch.monitor.spec import Monitor
@@ -126,9 +126,7 @@ def cohort_values(counts: Counter[str]) -> list[str]:
     """The values to declare for a column, each in its most common spelling."""
     rare_first = sorted(counts, key=lambda word: (counts[word], word))
     spellings = {fold(word): word.strip() for word in rare_first if fold(word) not in _NO_COHORT}
-    # In lower case, these two name the cohorts of undeclared and of missing values.
-    words = [word.title() if word in (OTHER, UNKNOWN) else word for word in spellings.values()]
-    return sorted(words, key=_naturally) or [UNKNOWN]
+    return sorted(spellings.values(), key=_naturally) or [UNKNOWN]
 
 
 def _naturally(word: str) -> tuple[float, str]:

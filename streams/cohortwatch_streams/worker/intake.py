@@ -27,6 +27,7 @@ from cohortwatch_streams.kafka.fetching import Fetch
 from cohortwatch_streams.kafka.metadata import NoBroker
 from cohortwatch_streams.kafka.outlet import Outgoing, send_all
 from cohortwatch_streams.worker.stage import TICK_SECONDS, Epoch, Setting
+from cohortwatch_streams.worker.transactions import LastTransactions
 
 log = logging.getLogger(__name__)
 
@@ -51,10 +52,14 @@ class IntakeStage:
         self._may_block = any(monitor.input(side).format == "registry" for side in sides)
         # For each partition, times at which it ended at an offset that has not been reached yet.
         self._sightings: dict[TP, deque[tuple[int, int]]] = defaultdict(deque)
+        self._transactions = LastTransactions()
         self._last_read = time.monotonic()
 
     async def begin(self, epoch: Epoch) -> None:
         consumer = self._setting.app.consumer
+        self._transactions = LastTransactions()
+        for _, reader, _ in self._sides:
+            reader.start_over()
         await self._describe()
         if partitions := epoch.partitions(self.topic):
             consumer.cursors.update(await consumer.committed(partitions, self._described.id))
@@ -67,6 +72,7 @@ class IntakeStage:
             outgoing: list[Outgoing] = []
             for side, reader, router in self._sides:
                 mapped = await self._read(reader, records)
+                self._transactions.note(mapped, spans)
                 outgoing += self._to_shards(router.route(mapped, spans, self._described))
                 outgoing += self._rejects(side, mapped, spans)
             await send_all(self._setting.app.producer, outgoing)
@@ -78,7 +84,9 @@ class IntakeStage:
         while partitions:
             await self._report_progress(partitions, epoch)
             going_on = await epoch.lasts(self._pause())
-            cursors = {tp: consumer.cursors[tp] for tp in partitions}
+            cursors = {
+                tp: self._transactions.restart_at(tp.partition, consumer.cursors[tp]) for tp in partitions
+            }
             if cursors != committed and await consumer.commit_cursors(cursors, self._described.id):
                 committed = cursors
             if not going_on:

@@ -101,7 +101,9 @@ def expected(monitor, predictions, labels, attributes=()):
         "bucket": monitor.bucket_us,
     }
     compared = [{rule.incumbent, rule.challenger} for rule in monitor.comparisons]
-    return oracle.count(predictions, labels, **periods, compared=compared, shadow_delay=HOUR, attributes=attributes)
+    return oracle.count(
+        predictions, labels, **periods, compared=compared, shadow_delay=HOUR, attributes=attributes
+    )
 
 
 def found(monitor, ledger):

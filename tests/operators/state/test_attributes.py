@@ -1,4 +1,4 @@
-"""Cohorts from a third input, against the oracle: in any order, through crashes, closing and changed files."""
+"""Cohorts from a third input, against the oracle: in any order, through crashes and changed files."""
 
 from dataclasses import replace
 from random import Random
@@ -15,7 +15,16 @@ from cohortwatch.mapping.facts import Attributes as AttributeFacts
 from cohortwatch.mapping.facts import hash_ids
 from cohortwatch.schema import records
 from cohortwatch.schema.revisions import revised
-from tests.operators.join.worlds import START, as_facts, as_mapped, expected, found, make_monitor, names, world
+from tests.operators.join.worlds import (
+    START,
+    as_facts,
+    as_mapped,
+    expected,
+    found,
+    make_monitor,
+    names,
+    world,
+)
 from tests.operators.state.test_changes import REGIONS, Event, cells, decision, naive_counts, read
 from tests.operators.state.topology import SIDES, Owner, Topology
 from tests.oracle import Attributes, Label, Prediction
@@ -25,7 +34,9 @@ COHORTS = {"region": {"values": ["north", "south"]}, "age": {"edges": [40]}}
 
 
 def monitor_with(joined, cohorts=COHORTS, time="at", **changes):
-    cohorts = {name: each | {"from": "attributes"} if name in joined else each for name, each in cohorts.items()}
+    cohorts = {
+        name: each | {"from": "attributes"} if name in joined else each for name, each in cohorts.items()
+    }
     return make_monitor(cohorts=cohorts, attributes={"topic": "a", "time": time} if joined else {}, **changes)
 
 
@@ -49,9 +60,13 @@ def described_world(random, monitor, **options):
 
 def attribute_facts(events, key_bits=64):
     key, check = hash_ids([event.id.encode() for event in events])
-    region, age = (np.array([UNKNOWN if e.cohort[at] is None else e.cohort[at] for e in events]) for at in (0, 1))
+    region, age = (
+        np.array([UNKNOWN if e.cohort[at] is None else e.cohort[at] for e in events]) for at in (0, 1)
+    )
     key = key >> np.uint64(64 - key_bits) << np.uint64(64 - key_bits)
-    return AttributeFacts(key, check, np.array([e.time for e in events], "i8"), (4 * region + age).astype("u4"))
+    return AttributeFacts(
+        key, check, np.array([e.time for e in events], "i8"), (4 * region + age).astype("u4")
+    )
 
 
 def mapped(monitor, side, events):
@@ -69,7 +84,9 @@ def test_any_order_batching_and_repetition_gives_the_oracles_counts(seed, joined
     random.shuffle(events)
     while events:
         batch = [events.pop() for _ in range(min(len(events), random.choice([1, 2, 10, 60])))]
-        *usual, attributes = ([e for e in batch if type(e) is kind] for kind in (Prediction, Label, Attributes))
+        *usual, attributes = (
+            [e for e in batch if type(e) is kind] for kind in (Prediction, Label, Attributes)
+        )
         facts = as_facts(monitor, *usual, key_bits=key_bits)
         state.add(facts._replace(attributes=attribute_facts(attributes, key_bits)), names(sides[0]))
     assert found(monitor, Ledgers(monitor).of(state.counts, state.summary)) == expected(monitor, *sides)
@@ -80,8 +97,12 @@ def test_a_replay_moves_a_case_when_its_attributes_come():
     monitor = monitor_with(["age"])
     sides = described_world(Random(0), monitor)
     instants = [START + day * DAY for day in range(8)]
-    predictions, labels, attributes = ([mapped(monitor, *each)] for each in zip(monitor.sides, sides, strict=True))
-    for as_of, ledger in zip(instants, replay(monitor, predictions, labels, instants, attributes), strict=True):
+    predictions, labels, attributes = (
+        [mapped(monitor, *each)] for each in zip(monitor.sides, sides, strict=True)
+    )
+    for as_of, ledger in zip(
+        instants, replay(monitor, predictions, labels, instants, attributes), strict=True
+    ):
         known = [[event for event in side if event.time <= as_of] for side in sides]
         assert found(monitor, ledger).cases == expected(monitor, *known).cases
 
@@ -90,7 +111,9 @@ def test_a_replay_moves_a_case_when_its_attributes_come():
 def test_crashes_and_closing_change_nothing(seed):
     random, monitor = Random(seed), monitor_with(["region", "age"])
     days = [
-        described_world(random, monitor, ids=8, start=START + day * DAY, days=1, prefix=f"{day}-", longest_delay=3)
+        described_world(
+            random, monitor, ids=8, start=START + day * DAY, days=1, prefix=f"{day}-", longest_delay=3
+        )
         for day in range(12)
     ]
     sides = [[event for day in days for event in day[side]] for side in range(3)]
@@ -117,7 +140,9 @@ def test_attributes_without_a_time_wait_for_their_prediction_through_closings_an
         attributes.append(Attributes(str(day + 3), UNDATED, (None, 1)))
         predictions.append(Prediction(str(day), "v1", START + day * DAY, 1, 0.75, (0, UNKNOWN)))
         strays = [Attributes(f"stray-{day}", UNDATED, (None, 0))]
-        topology.scatter(Random(day), predictions[-1:], [Label("x", START + day * DAY, 1)], attributes[-1:] + strays)
+        topology.scatter(
+            Random(day), predictions[-1:], [Label("x", START + day * DAY, 1)], attributes[-1:] + strays
+        )
         topology.tick(START + (day + 1) * DAY)
         topology.step()
         topology.owners[0] = Owner(topology, 0)
@@ -148,9 +173,11 @@ FILES = [
 
 @pytest.mark.parametrize("seed", range(12))
 def test_a_case_and_its_attributes_may_be_read_under_different_files(seed):
-    """Every case has attributes, which come on its day or the next. So none may be `unknown`, or misplaced."""
+    """Every case has attributes, which come on its day or the next. So none may be misplaced."""
     random = Random(seed)
-    first, second = random.sample([FILES[0], FILES[1], FILES[3], FILES[4]], 2) if seed else (FILES[0], FILES[2])
+    first, second = (
+        random.sample([FILES[0], FILES[1], FILES[3], FILES[4]], 2) if seed else (FILES[0], FILES[2])
+    )
     topology, decisions, waiting = Topology(first, mapper=read), [], ([], [])
     for day in range(7):
         if day == 3:
@@ -183,7 +210,9 @@ def test_attributes_that_are_added_give_open_cases_their_cohorts():
     assert cells(ledger) == naive_counts(FILES[0], ledger, decisions, {})
 
 
-@pytest.mark.parametrize(("id_", "refused"), [(["a", "b"], False), (["a", "c"], False), (["b", "a"], True), ("a", True)])
+@pytest.mark.parametrize(
+    ("id_", "refused"), [(["a", "b"], False), (["a", "c"], False), (["b", "a"], True), ("a", True)]
+)
 def test_the_fields_of_a_live_id_may_only_be_renamed(id_, refused):
     def monitor(fields):
         return make_monitor(predictions={"id": fields}, labels={"id": None})

@@ -79,7 +79,9 @@ class Topology:
             lambda monitor, side, events: as_mapped(monitor, **{side: events})[SIDES.index(side)]
         )
         self.topic_ids = dict.fromkeys(get_args(Side), "first")
-        self.inputs = {side: [[] for _ in range(n)] for side, n in zip(monitor.sides, partitions, strict=False)}
+        self.inputs = {
+            side: [[] for _ in range(n)] for side, n in zip(monitor.sides, partitions, strict=False)
+        }
         self.facts = [[] for _ in range(monitor.shards)]
         self.changelogs = [[] for _ in range(monitor.shards)]
         self.corrections = []

@@ -22,9 +22,12 @@ def test_other_and_unknown_in_the_data_are_cohorts_of_their_own(tmp_path, spell)
     assert not any("undeclared" in spot for spot in report["blind_spots"])
 
 
-def test_a_declared_other_takes_no_undeclared_value(tmp_path):
+@pytest.mark.parametrize("spell", [str.title, str.lower])
+def test_a_declared_other_takes_no_undeclared_value(tmp_path, spell):
     events = [prediction(n, region=word, label=1) for n, word in enumerate(["other", "Mars", "Mars", None])]
-    config = write(tmp_path / "m.yaml", monitor(cohorts={"region": {"values": ["Other", "Unknown"]}}))
+    config = write(
+        tmp_path / "m.yaml", monitor(cohorts={"region": {"values": [spell("other"), spell("unknown")]}})
+    )
     report = run("audit", write(tmp_path / "a.jsonl", events), "--config", config, "--format", "json").json()
     assert sizes(report) == {"Other": 1, "other": 2, "unknown": 1}
     assert any("undeclared" in spot for spot in report["blind_spots"])

@@ -100,9 +100,10 @@ def test_sagemaker_captures(cases, audit, tmp_path, encoding):
     assert_as_pandas(audit(write(tmp_path / "p.jsonl", captures), write(tmp_path / "l.jsonl", truths)), cases)
 
 
+@pytest.mark.parametrize("region_in", ["header", "request"])
 @pytest.mark.parametrize("protocol", [1, 2])
 @pytest.mark.parametrize("key", ["data", "data_base64"])
-def test_kserve_logs(cases, audit, saved, tmp_path, key, protocol):
+def test_kserve_logs(cases, audit, saved, tmp_path, key, protocol, region_in):
     def event(one, kind, data):
         attributes = {
             "specversion": "1.0",
@@ -111,7 +112,8 @@ def test_kserve_logs(cases, audit, saved, tmp_path, key, protocol):
             "time": one.timestamp,
             "source": "svc",
         }
-        attributes |= {"inferenceservicename": "claims", "metadata": json.dumps({"X-Region": [one.region]})}
+        headers = {"X-Region": [one.region]} if region_in == "header" else {}
+        attributes |= {"inferenceservicename": "claims", "metadata": json.dumps(headers)}
         return attributes | {key: data if key == "data" else base64(json.dumps(data))}
 
     events = []
@@ -120,7 +122,10 @@ def test_kserve_logs(cases, audit, saved, tmp_path, key, protocol):
         answer = (
             {"predictions": [one.score]} if protocol == 1 else {"model_name": "claims", "outputs": [output]}
         )
-        request = event(one, RESPONSE.replace("response", "request"), {"instances": [[0.5, 7]]})
+        features = [0.5, 7] if region_in == "header" else {"region": one.region, "height": one.score}
+        tensor = {"name": "x", "shape": [1], "datatype": "BYTES", "data": [features]}
+        question = {"instances": [features]} if protocol == 1 else {"inputs": [tensor]}
+        request = event(one, RESPONSE.replace("response", "request"), question)
         events += [request, event(one, RESPONSE, answer)]
     assert_as_pandas(audit(write(tmp_path / "p.jsonl", events), saved(cases[["id", "y_true"]])), cases)
 
