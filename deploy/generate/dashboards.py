@@ -1,5 +1,7 @@
 """The four Grafana dashboards. Queries take `max` over workers: two may export a monitor while it moves."""
 
+from functools import partial
+
 from cohortwatch_streams.serve import names
 from deploy.generate.panels import Json, bands, dashboard, lines, stat, table, variable
 
@@ -32,7 +34,7 @@ def _monitors() -> Json:
         [
             stat("Monitors", "Monitors that a worker runs.", f"count({per_monitor(names.MONITOR)})"),
             stat("Confirmed findings", "These page their owner.", total("confirmed")),
-            stat("Suspected findings", "Missing labels could overturn these.", total("suspected")),
+            stat("Suspected findings", "Missing or pending labels could overturn these.", total("suspected")),
         ],
         [table("Monitors", "Undefined means that no worker has a report.", ["monitor"], overview, units)],
         [_findings()],
@@ -42,8 +44,10 @@ def _monitors() -> Json:
 
 
 def _cohorts() -> Json:
-    def rate(field: str, by: str = "") -> str:
-        return _max(names.RATE[field], "monitor", "version", "metric", "grouping" if by else "cohort", by=by)
+    def of_metric(gauges: dict[str, names.Gauge], field: str, by: str = "") -> str:
+        return _max(gauges[field], "monitor", "version", "metric", "grouping" if by else "cohort", by=by)
+
+    rate, forecast = partial(of_metric, names.RATE), partial(of_metric, names.FORECAST)
 
     def cases(state: str) -> str:
         return _max(names.CASES, "monitor", "version", "grouping", by="cohort", state=state)
@@ -75,6 +79,20 @@ def _cohorts() -> Json:
                 f"max by (__name__) ({budget})",
             ),
             lines("Cases in $cohort", "Only mature cases are in the rate.", states),
+        ],
+        [
+            table(
+                "Forecast of $metric by $grouping",
+                "For pending cases, from their scores. The last three columns are its record.",
+                ["cohort"],
+                {field: forecast(field, "cohort") for field in names.FORECAST},
+            ),
+            lines(
+                "Forecast of $metric in $cohort",
+                "For the cases that were pending at each time. It is not a measurement.",
+                {field: forecast(field) for field in ("estimate", "lower", "upper")},
+                "none",
+            ),
         ],
         [_findings("monitor")],
     ]
@@ -179,7 +197,7 @@ def _pipeline() -> Json:
 
 
 def _findings(*chosen: str) -> Json:
-    keys = ["monitor", "owner", "certainty", "kind", "version", "metric", "cohort"]
+    keys = ["monitor", "owner", "certainty", "basis", "kind", "version", "metric", "cohort"]
     about = _max(names.FINDING, *chosen, by=", ".join([*keys, "finding"]))
     values = {field: _max(gauge, by="monitor, finding") for field, gauge in names.EVIDENCE.items()}
     for title, gauge in ("from", names.WINDOW_START), ("to", names.WINDOW_END):

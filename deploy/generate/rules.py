@@ -55,7 +55,7 @@ def _recordings() -> list[Rule]:
         INTAKE: f"max by (monitor, tally) ({names.INTAKE}) and on (monitor) {CURRENT}",
         JOINED: f"{_tally('labels')} - {_tally('orphan_labels')}",
         FINDING: held(FINDING, f"max by ({about}) ({names.FINDING})"),
-        VERSION: held(VERSION, f"max by (monitor, finding, version) ({names.FINDING})"),
+        VERSION: held(VERSION, f"max by (monitor, finding, version, basis) ({names.FINDING})"),
         EVIDENCE: held(EVIDENCE, f"max by (monitor, finding, field) ({by_field})"),
     }
     return [{"record": name, "expr": expression} for name, expression in expressions.items()]
@@ -79,6 +79,7 @@ def _finding_alerts() -> list[Rule]:
         "{{ else }}in {{ $labels.cohort }}{{ end }} "
         '{{ if eq $labels.kind "budget" }}is outside its budget'
         '{{ else if eq $labels.metric "share_of_cases" }}has all but vanished'
+        '{{ else if eq $labels.metric "score_distribution" }}has shifted'
         '{{ else if eq $labels.kind "gap" }}is worse than in another cohort by more than the allowed gap'
         '{{ else if eq $labels.kind "change" }}is worse than in its own past'
         "{{ else }}is worse than the incumbent's{{ end }}"
@@ -107,9 +108,21 @@ def _finding_alerts() -> list[Rule]:
             scope="model",
             severity="ticket",
             summary=summary,
-            description=f"{description} The missing labels could overturn this.",
+            description=f"{description} {_what_could_overturn_it()}",
         ),
     ]
+
+
+def _what_could_overturn_it() -> str:
+    """The basis is no label of the alert, so that a finding stays one ticket as its cases mature."""
+    query = f"printf `{VERSION}{{monitor=%q,finding=%q}}` $labels.monitor $labels.finding | query"
+    return (
+        '{{ $basis := "" }}'
+        f'{{{{ with {query} }}}}{{{{ $basis = . | first | label "basis" }}}}{{{{ end }}}}'
+        '{{ if eq $basis "forecast" }}This is a forecast from scores, and no measurement.'
+        '{{ else if eq $basis "early_labels" }}This rests on early labels, and the rest could overturn it.'
+        "{{ else }}The missing labels could overturn this.{{ end }}"
+    )
 
 
 def _pipeline_alerts() -> list[Rule]:

@@ -59,8 +59,8 @@ def worker(history=0, owner="claims-review", **span):
     ]
 
 
-def finding(certainty="confirmed", kind="budget", version="v1", **span):
-    about = NORTH | {"kind": kind, "version": version}
+def finding(certainty="confirmed", kind="budget", version="v1", basis="mature", **span):
+    about = NORTH | {"kind": kind, "version": version, "basis": basis}
     found = series("finding", 1, owner="claims-review", certainty=certainty, **about, **span)
     for name, value in EVIDENCE.items():
         found += series(f"finding_{name}", value, finding="f1", **span)
@@ -170,6 +170,17 @@ TIMELINES = {
         labels=CONFIRMED["labels"] | {"certainty": "suspected", "severity": "ticket"},
         summary=FINDING_SUMMARY,
         description=f"{FINDING_TEXT} The missing labels could overturn this.",
+    ),
+    "a ticket says what it rests on": fires(
+        "FindingSuspected",
+        worker()
+        + finding("suspected", basis="early_labels", end=3)
+        + finding("suspected", basis="forecast", start=3),
+        at=[10],
+        quiet=[],
+        labels=CONFIRMED["labels"] | {"certainty": "suspected", "severity": "ticket"},
+        summary=FINDING_SUMMARY,
+        description=f"{FINDING_TEXT} This is a forecast from scores, and no measurement.",
     ),
     "no worker was ever scraped": fires(
         "Absent",

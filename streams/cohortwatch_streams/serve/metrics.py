@@ -7,7 +7,16 @@ from msgspec.structs import asdict, replace
 
 from cohortwatch.instants import SECOND
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch.report.model import Cohort, Finding, Gain, Rate, Reference, Report, newest_of_each_rule
+from cohortwatch.report.model import (
+    Cohort,
+    Finding,
+    Forecast,
+    Gain,
+    Rate,
+    Reference,
+    Report,
+    newest_of_each_rule,
+)
 from cohortwatch_streams.serve import names
 from cohortwatch_streams.serve.abridge import Rows, abridged, fair_shares, ranked_versions
 from cohortwatch_streams.serve.exposition import Exposition, labels
@@ -50,7 +59,7 @@ def worker_metrics(store: ReportStore, vitals: Mapping[str, Vitals], now: dateti
 def model_metrics(owned: Sequence[tuple[Monitor, Report]]) -> bytes:
     """The monitors share a bounded number of series."""
     out, reports = Exposition(), [_of_exported_versions(report) for _, report in owned]
-    sizes = [Rows(_SERIES_PER_RATE * (len(r.metrics) + 1), *_SERIES_PER_GAIN_AND_FINDING) for r in reports]
+    sizes = [Rows(_series_per_cohort(report), *_SERIES_PER_GAIN_AND_FINDING) for report in reports]
     wishes = [
         [rows * size for rows, size in zip(Rows.of(r), own, strict=True)]
         for r, own in zip(reports, sizes, strict=True)
@@ -71,6 +80,11 @@ def model_metrics(owned: Sequence[tuple[Monitor, Report]]) -> bytes:
         _add_comparisons(out, report)
         _add_findings(out, monitor, report)
     return out.text()
+
+
+def _series_per_cohort(report: Report) -> int:
+    foretold = {name for cohort in report.cohorts for name, rate in cohort.metrics.items() if rate.forecast}
+    return _SERIES_PER_RATE * (len(report.metrics) + 1) + len(names.FORECAST) * len(foretold)
 
 
 def _of_exported_versions(report: Report) -> Report:
@@ -134,6 +148,7 @@ def _add_cohorts(out: Exposition, monitor: Monitor, report: Report) -> None:
             if metric.name in cohort.metrics
         }
         _add_intervals(out, names.RATE, rates)
+        _add_intervals(out, names.FORECAST, {at: r.forecast for at, r in rates.items() if r.forecast})
 
 
 def _add_comparisons(out: Exposition, report: Report) -> None:
@@ -165,6 +180,7 @@ def _add_findings(out: Exposition, monitor: Monitor, report: Report) -> None:
             owner=finding.owner,
             kind=finding.kind,
             certainty=finding.certainty,
+            basis=finding.basis,
             version=finding.version,
             metric=finding.metric,
             cohort=names.cohort_label(finding.cohort),
@@ -180,7 +196,7 @@ def _add_findings(out: Exposition, monitor: Monitor, report: Report) -> None:
 def _add_intervals(
     out: Exposition,
     gauges: Mapping[str, names.Gauge],
-    rows: Mapping[bytes, Rate | Gain | Finding | Reference],
+    rows: Mapping[bytes, Rate | Forecast | Gain | Finding | Reference],
 ) -> None:
     """What is undefined has no series."""
     for field, gauge in gauges.items():

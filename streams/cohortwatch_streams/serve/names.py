@@ -63,7 +63,7 @@ OUTCOMES = _gauge("outcome_cases", "Mature cases of a binary task, by outcome.")
 BUDGET_MIN = _gauge("budget_min", "The least that a metric's budget allows.")
 BUDGET_MAX = _gauge("budget_max", "The most that a metric's budget allows.")
 
-# These four are keyed by the report's field.
+# These five are keyed by the report's field.
 RATE = {
     "numerator": _gauge("metric_numerator", "The numerator of a metric in a cohort."),
     "denominator": _gauge("metric_denominator", "The labelled cases that a metric rests on."),
@@ -72,6 +72,14 @@ RATE = {
     "upper": _gauge("metric_upper", "The upper edge of a metric, among labelled cases."),
     "worst_lower": _gauge("metric_worst_lower", "The lower edge, whatever the missing labels are."),
     "worst_upper": _gauge("metric_worst_upper", "The upper edge, whatever the missing labels are."),
+}
+FORECAST = {
+    "estimate": _gauge("forecast_estimate", "What a rate will be among pending cases, going by scores."),
+    "lower": _gauge("forecast_lower", "The lower edge of a forecast."),
+    "upper": _gauge("forecast_upper", "The upper edge of a forecast."),
+    "checks": _gauge("forecast_checks", "The earlier forecasts whose labels have matured."),
+    "held": _gauge("forecast_checks_held", "Those whose interval held the outcome."),
+    "error": _gauge("forecast_error", "Their mean absolute error."),
 }
 GAIN = {
     "denominator": _gauge("gain_denominator", "The labelled cases that a gain rests on."),

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
-from cohortwatch.report.model import Window
+from cohortwatch.report.model import Forecast, Window
 from cohortwatch_streams.serve import names
 from cohortwatch_streams.serve.metrics import model_metrics
 from cohortwatch_streams.status.vitals import Vitals
@@ -33,6 +33,20 @@ def test_an_undefined_rate_has_its_counts_and_nothing_else():
     assert values(text, names.RATE["numerator"], "cohort") == {"all": 5, "region=unknown": 0}
     for field, value in {"estimate": 0.1, **samples.EDGES}.items():
         assert values(text, names.RATE[field], "cohort") == {"all": value}
+
+
+def foretold(values):
+    row = cohort(values)
+    forecast = Forecast(estimate=0.3, lower=0.2, upper=0.4, checks=9, held=8, error=0.02)
+    row.metrics[samples.METRIC] = msgspec.structs.replace(row.metrics[samples.METRIC], forecast=forecast)
+    return row
+
+
+def test_a_forecast_has_series_of_its_own():
+    text = exported(cohorts=[foretold({}), cohort({"region": "north"})])
+    assert values(text, names.FORECAST["estimate"], "cohort") == {"all": 0.3}
+    assert values(text, names.FORECAST["held"], "cohort") == {"all": 8}
+    assert values(text, names.RATE["estimate"], "cohort") == {"all": 0.1, "region=north": 0.1}
 
 
 def test_findings_and_verdicts():
@@ -91,7 +105,7 @@ def test_only_the_evaluators_owner_exports_the_model_and_promtool_agrees():
         for name in "claims", "fraud":
             full = report(
                 name,
-                cohorts=[msgspec.structs.replace(cohort(odd), since=samples.FRAME.start)],
+                cohorts=[msgspec.structs.replace(foretold(odd), since=samples.FRAME.start)],
                 findings=[finding(odd)],
                 comparisons=[comparison("hold")],
                 decision_due=samples.FRAME.end,
