@@ -227,6 +227,13 @@ def one_day_of_misses(rng, setting):
     return delay(found_in(setting, budget(setting), setting.truth(rng, 122, miss=miss)), 120, 0) == 1
 
 
+def every_third_day(rng, setting):
+    """Found; days"""
+    miss = np.where(np.arange(60)[:, None] % 3 == 0, min(6 * setting.miss, 1.0), setting.miss)
+    taken = delay(found_in(setting, budget(setting), setting.truth(rng, 60, miss=miss)), 0, 0)
+    return np.isfinite(taken), taken
+
+
 CASES = {
     "2% of positives in rings of 10; budget": rare_rings,
     **{
@@ -239,7 +246,9 @@ CASES = {
             ("changes", "`changes`"),
         )
     },
+    "Rings of mean 3 that last 3 days; budget": all_in_rings(3, "budget", lasting=3),
     "Rings of mean 8 that last 3 days; budget": all_in_rings(8, "budget", lasting=3),
+    "Rings of mean 8 that last 3 days; `gaps` of 0": all_in_rings(8, "gaps", lasting=3),
     **{f"Rings of mean {size}; the box": box_under_rings(size) for size in (2, 3, 8)},
     "Rings of mean 2; the 10% region's misses double": incident_in_rings,
     "A version a week; misses drift fourfold in a year; `changes`": drift_over_versions,
@@ -260,4 +269,5 @@ CASES = {
     "The flag rate goes from 100% to 25%": flag_rate_falls_from_all,
     "One past day of 100% misses, later a doubling everywhere; `changes`": doubling_after_a_bad_day,
     "One day of 100% misses; budget": one_day_of_misses,
+    "Six times the misses on every third day; budget": every_third_day,
 }

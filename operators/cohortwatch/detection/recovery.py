@@ -79,6 +79,8 @@ def _latest_relapse(windows: Windows, opened: int, ends: Ints) -> Ints:
     """
     ends_so_far = np.arange(opened + 1, ends[-1, 0] + 1)[:, None]
     starts = np.maximum(ends_so_far - lengths_from(1, len(ends_so_far)), opened)
-    relapses = np.where(windows.best(starts, ends_so_far + 0 * starts) >= _RELAPSE_EVIDENCE, starts, -1)
+    relapses = np.where(
+        windows.best(*np.broadcast_arrays(starts, ends_so_far)) >= _RELAPSE_EVIDENCE, starts, -1
+    )
     latest: Ints = np.maximum.accumulate(relapses.max(axis=1))[ends - opened - 1]
     return latest

@@ -30,7 +30,7 @@ _LEAST_MEAN = 1e-6
 def credit_for(windows: Windows, timeline: Timeline, starts: Ints, end: int, level: float) -> Floats:
     """For each start, the share of the window's evidence that counts."""
     ends, dispersion = np.full_like(starts, end), float(windows.dispersion(end))
-    means = (windows.subjects(starts, ends).mean, windows.limits(starts, ends) + 0 * starts)
+    means = np.broadcast_arrays(windows.subjects(starts, ends).mean, windows.limits(starts, ends))
     mean, limit = (np.clip(each, _LEAST_MEAN, 1 - _LEAST_MEAN)[:, None] for each in means)
     edges = np.maximum(_days(timeline, int(starts.min()), end), starts[:, None])
     total, size = windows.subjects(edges[:, :-1], edges[:, 1:])
@@ -50,8 +50,8 @@ def credit_for(windows: Windows, timeline: Timeline, starts: Ints, end: int, lev
 
     suspect = np.maximum(face_value - np.maximum(in_large_rings, without_ring), 0.0)
     withheld = np.sort(suspect, axis=1)[:, -_RARE:].sum(axis=1)
-    credit = np.clip(1 - ratio(withheld, face_value.sum(axis=1), 1.0), 0.0, 1.0) / dispersion
-    return np.minimum(credit, 1 / presumed(end - 1))
+    credit = np.clip(1 - ratio(withheld, face_value.sum(axis=1), 1.0), 0.0, 1.0)
+    return np.asarray(credit / max(dispersion, float(presumed(end - 1))))
 
 
 def leeway_at(windows: Windows, end: int) -> float:

@@ -1,8 +1,9 @@
 """How many times more a cohort's counts vary than those of independent cases would.
 
 Errors that come in rings of ten carry a tenth of the evidence that their number suggests. This is the
-dispersion of quasi-likelihood (Wedderburn, 1974). It is taken from successive differences (von Neumann,
-1941), which a lasting shift in level hardly moves. It is never under 1, so it can only withhold evidence.
+dispersion of quasi-likelihood (Wedderburn, 1974). It is taken from differences between periods
+(von Neumann, 1941), which a lasting shift in level hardly moves. It is never under 1, so it can only withhold
+evidence.
 """
 
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from cohortwatch.aggregates.histogram import run_starts
 from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.sums import running
 from cohortwatch.confidence.wealth import Floats, ratio
-from cohortwatch.instants import DAY, WEEK
+from cohortwatch.instants import DAY
 from cohortwatch.monitor.cohorts import EVERYONE
 
 LARGE_RING = 15.0  # the dispersion of rings of mean size 8, which is allowed for where nothing is known
@@ -25,13 +26,17 @@ _DISASTER = 50.0  # times the usual squared distance from the mean
 _LONG_TAILS = 1.4
 _EVIDENT, _EVIDENT_IN_ONE = 2.5, 3.2  # standard errors, for all slots together and for one of many
 _LATELY, _ENOUGH = 14, 60  # blocks, and the cases of either outcome that they must hold
-# Until weeks can be compared, rings that are evident may be parts of ones that last three days.
-_DAYS_KNOWN, _MAY_LAST = (1, 2, 21, 70), (1.0, 3.0, 3.0, 1.0)
-_LONGER_RINGS = 2.0  # times the dispersion of days, that weeks must have to show such rings
-_STRADDLING = 1.5  # a ring in two weeks is seen as two, so weeks show this much less than there is
+_FEWEST_PAIRS = 4  # of days, for a distance between days to have a say
+# Over the root of the number of terms: how low by chance the least of several means is, and that of rebounds.
+_LUCK, _ROOM = 1.2, 2.5
+_SLIGHT_GROWTH = 0.2  # of the margin that would make it evident
+_UNKNOWN_GROWTH = 0.7  # the margin at which nothing is known of how long rings last
 
+_DISTANCES = range(2, 8)  # in days. The last is free of any weekly pattern.
+_FAR = 3  # from this distance on, two days seldom share a ring
+_THREE_DAY_RINGS = 2.2  # large ones make far days differ this many times as much as neighbours
 # What one term adds to the variance of their sum, for independent normal periods. Neighbours share periods.
-_VARIANCE_OF_A_SQUARE, _VARIANCE_OF_A_REBOUND = 3.0, 9.0
+_VARIANCE_OF_A_SQUARE = 3.0
 
 
 class Dispersion(NamedTuple):
@@ -88,26 +93,133 @@ def _began_in_disaster(first: Floats) -> bool:
     return bool(surprise[0] > _DISASTER * max(surprise[1:].mean(), 1.0))
 
 
-def _over_all_lengths(sums: Floats, starts: Ints) -> Dispersion:
-    """A ring may last an hour or some days, so blocks of each such length are tried."""
-    days = run_starts(starts // DAY)
-    likely, evident = _between_blocks(sums, days, also_a_week_apart=starts[days] // DAY)
-    if len(days) < len(starts):
-        likely, evident = np.maximum((likely, evident), _between_blocks(sums, np.arange(len(starts))))
-    weeks = run_starts((starts - starts[0]) // WEEK)
-    days_known = np.searchsorted(days, np.arange(len(starts) + 1))
-    further_days = np.interp(days_known, _DAYS_KNOWN, _MAY_LAST) - 1
-    lasting = evident + np.minimum(evident - 1, LARGE_RING) * further_days
-    if len(weeks) > 3:
-        # Weeks are few, so their figure is too noisy to use unless it is evident, or rings are.
-        whole_weeks = np.add.reduceat(sums[..., : weeks[-1]], weeks[:-1], axis=-1)
-        weeks_known = np.searchsorted(weeks[1:], np.arange(len(starts) + 1), "right")
-        likely_more, evidently_more = (
-            each[:, weeks_known] for each in _between_weeks(whole_weeks, likely[:, weeks[1:]])
+class _Spread(NamedTuple):
+    """Mean squares, which are 1 for independent cases. The last axis is how many blocks are known."""
+
+    own: Floats  # by slot
+    common: Floats  # of all slots together
+    own_terms: Floats  # how many independent squares each is worth
+    common_terms: Floats
+
+    def at_most(self, luck: float) -> tuple[Floats, Floats]:
+        """Own and common, if they came out low by chance."""
+        own, common = (
+            np.maximum(mean, 1.0) * (1 + luck / np.sqrt(terms + 1e-9))
+            for mean, terms in ((self.own, self.own_terms), (self.common, self.common_terms))
         )
-        longer = (evidently_more > 1) | ((evident > 1) & (likely_more > _LONGER_RINGS))
-        lasting = np.maximum(lasting, longer * likely * likely_more * _STRADDLING)
-    return Dispersion(np.maximum(likely, lasting), np.maximum(evident, lasting))
+        return own, common
+
+
+def _over_all_lengths(sums: Floats, starts: Ints) -> Dispersion:
+    """A ring may last some minutes or some days, so both periods and days are compared."""
+    periods, firsts = len(starts), run_starts(starts // DAY)
+    if len(firsts) == periods:
+        return _between_days(_Blocks(sums), starts // DAY)
+    by_day = _between_days(_Blocks(np.add.reduceat(sums, firsts, axis=-1)), starts[firsts] // DAY)
+    # The last day is known when the next begins, or else when the periods end.
+    known = np.searchsorted(np.append(firsts[1:], periods), np.arange(periods + 1), "right")
+    return Dispersion(*np.maximum(np.take(by_day, known, -1), _by_slot(_Blocks(sums).neighbours)))
+
+
+class _Blocks:
+    """Periods or days, to be compared in pairs."""
+
+    def __init__(self, sums: Floats) -> None:
+        self._total, self._count, _ = sums
+        self._mean, self._variance = _levels(sums)
+        # Every grouping holds each case again.
+        groupings = ratio(self._count.sum(axis=0).cumsum(), self._count[EVERYONE].cumsum()) - 1
+        self._copies = np.append(1.0, np.maximum(groupings, 1.0))
+
+        self._largest = np.full(1, np.inf)
+        blocks = np.arange(sums.shape[-1])
+        difference, expected = self.differences(blocks - 1)
+        # An outlier raises what is usual for the terms after it, so this takes a second round.
+        for _ in range(2):
+            usual = _by_slot(self.spread(np.minimum(difference**2, self._largest**2), expected)).likely
+            self._largest = np.sqrt(_OUTLIER * np.maximum(usual[:, :-1], presumed(blocks)))
+        self.neighbours = self.spread(np.minimum(difference**2, self._largest**2), expected)
+        self.without_outliers = self.spread(difference**2 * (np.abs(difference) <= self._largest), expected)
+
+    def differences(self, earlier: Ints) -> tuple[Floats, Floats]:
+        """Of each block and the `earlier` one, where that is not -1.
+
+        They are scaled, and come with what their squares are expected to be: about 1, unless cases are few.
+        """
+        total, count, count_before = self._total, self._count, self._count.take(earlier, 1)
+        # Against a block that was left out, a level would pass for a difference.
+        paired = (earlier >= 0) & (count[EVERYONE] > 0) & (count_before[EVERYONE] > 0)
+        difference = total - total.take(earlier, 1) - self._mean * (count - count_before)
+        variance = self._variance * (count + count_before)
+        share = paired / (variance + 1)
+        return np.clip(difference * np.sqrt(share), -self._largest, self._largest), variance * share
+
+    def spread(self, squares: Floats, expected: Floats) -> _Spread:
+        summed, terms = running(squares), running(expected)
+        own, common = ratio(summed, terms, 1.0), ratio(summed.sum(axis=0), terms.sum(axis=0), 1.0)
+        return _Spread(own, common, terms, terms.sum(axis=0) / self._copies)
+
+    def pooled(self, distances: list[tuple[Floats, Floats]]) -> _Spread:
+        """They compare the same blocks, so together they are worth no more terms than one."""
+        squares, expected = (np.asarray(sum(column)) / len(distances) for column in zip(*distances, strict=True))
+        return self.spread(squares, expected)
+
+
+def _between_days(days: _Blocks, dates: Ints) -> Dispersion:
+    """Neighbouring days share the rings that last, and so differ less than days that are far apart.
+
+    That growth gives their correlation, and from it follows the variance of a long sum of days, as for a
+    first-order autoregression (Andrews and Monahan, 1992).
+    """
+    near, far, most = _near_and_far(days, dates)
+    near_likely, near_evident = _by_slot(near)
+    margin = _margin(far.common_terms, _EVIDENT)
+    evident = (near_evident > 1) | (far.common > 1 + margin)
+
+    growth = far.common / np.maximum(near.common, 1.0)
+    growth = np.maximum(growth, (near_evident > 1) * _by_slot(far).likely / near_likely)
+    growth /= 1 + _SLIGHT_GROWTH * margin
+    # Until enough days have been compared, rings that show are taken to last for three. One jump shows none.
+    steadily = np.minimum(near_likely, _by_slot(days.without_outliers).likely)
+    showing = np.clip(steadily - 1 - _SLIGHT_GROWTH * np.minimum(margin, 1.0), 0.0, 1.0)
+    assumed = np.minimum(1 + (_THREE_DAY_RINGS - 1) * showing, most / np.maximum(near.common, 1.0))
+    growth += np.minimum(margin / _UNKNOWN_GROWTH, 1.0) ** 3 * np.maximum(assumed - growth, 0.0)
+    growth = np.where(evident | (far.common > 1 + margin / 2), np.maximum(growth, 1.0), 1.0)
+    likely = near_likely * growth * (2 * growth - 1)
+    return Dispersion(likely, np.where(evident, likely, 1.0))
+
+
+def _near_and_far(days: _Blocks, dates: Ints) -> tuple[_Spread, _Spread, Floats]:
+    """Of neighbouring days and distant ones, and the most that the latter can be in all slots together."""
+    near, apart, rebounds = days.neighbours, [], []
+    own_least = common_least = np.full(1, np.inf)
+    for distance in _DISTANCES:
+        earlier = np.searchsorted(dates, dates - distance)
+        earlier[dates[earlier] != dates - distance] = -1
+        difference, expected = days.differences(earlier)
+        unknown = np.where(running(earlier >= 0) < _FEWEST_PAIRS, np.inf, 0.0)
+        own, common = days.spread(difference**2, expected).at_most(_LUCK)
+        own_least, common_least = (
+            np.minimum(own_least, own + unknown),
+            np.minimum(common_least, common + unknown),
+        )
+        if distance >= _FAR:
+            before, expected_before = difference.take(earlier, 1), expected.take(earlier, 1)
+            apart.append((difference**2, expected))
+            rebounds.append((-2 * difference * before, np.sqrt(expected * expected_before)))
+    # Distant days also differ across a shift in level, but only a ring goes up and comes down again.
+    own_most, common_most = days.pooled(rebounds).at_most(_ROOM)
+    far = days.pooled(apart)
+    far = far._replace(own=np.minimum(far.own, own_most), common=np.minimum(far.common, common_most))
+
+    def without_patterns(spread: _Spread) -> _Spread:
+        """Rings never make days differ less for being further apart. Weekends and periodic faults do."""
+        return spread._replace(
+            own=np.where(own_least < near.own, own_least, spread.own),
+            common=np.where(common_least < near.common, common_least, spread.common),
+        )
+
+    return without_patterns(near), without_patterns(far), common_most
 
 
 def _moments(sums: Floats) -> tuple[Floats, Floats]:
@@ -115,41 +227,6 @@ def _moments(sums: Floats) -> tuple[Floats, Floats]:
     total, count, squares = sums
     mean = ratio(total, count)
     return mean, np.maximum(ratio(squares, count) - mean**2, 0.0)
-
-
-def _between_blocks(sums: Floats, firsts: Ints, also_a_week_apart: Ints | None = None) -> Dispersion:
-    """`firsts` are the periods at which blocks begin. `also_a_week_apart` numbers them, if they are days."""
-    periods = sums.shape[-1]
-    blocks = sums if len(firsts) == periods else np.add.reduceat(sums, firsts, axis=-1)
-    numbers = np.arange(len(firsts))
-    levels = _levels(blocks)
-    found = _between(blocks, levels, numbers - 1)
-    if also_a_week_apart is not None and len(firsts) >= 14:
-        # A weekly pattern is no dispersion, and differences a week apart are free of it.
-        earlier = np.searchsorted(also_a_week_apart, also_a_week_apart - 7)
-        earlier[also_a_week_apart[earlier] != also_a_week_apart - 7] = -1
-        enough = running(earlier >= 0) >= KNOWN_AFTER
-        found = Dispersion(*np.where(enough, np.minimum(found, _between(blocks, levels, earlier)), found))
-    # The last block is known when the next begins, or else when the periods end.
-    known = np.searchsorted(np.append(firsts[1:], periods), np.arange(periods + 1), "right")
-    return Dispersion(found.likely.take(known, 1), found.evident.take(known, 1))
-
-
-def _between(blocks: Floats, levels: tuple[Floats, Floats], earlier: Ints) -> Dispersion:
-    """From the difference of each block and the `earlier` one, where that is not -1."""
-    difference, weight = _differences(blocks, levels, earlier)
-    return _from_terms(difference**2, weight, blocks, _VARIANCE_OF_A_SQUARE)
-
-
-def _between_weeks(weeks: Floats, shorter: Floats) -> Dispersion:
-    """How many times the dispersion of `shorter` blocks they have.
-
-    Among so few, one incident would pass for dispersion. But only a ring goes up and straight down again.
-    """
-    difference, weight = _differences(weeks, _levels(weeks), np.arange(weeks.shape[-1]) - 1)
-    before, weight_before = (np.pad(each[:, :-1], ((0, 0), (1, 0))) for each in (difference, weight))
-    rebound = -2 * difference * before / shorter
-    return _from_terms(rebound, np.sqrt(weight * weight_before), weeks, _VARIANCE_OF_A_REBOUND)
 
 
 def _levels(blocks: Floats) -> tuple[Floats, Floats]:
@@ -161,34 +238,13 @@ def _levels(blocks: Floats) -> tuple[Floats, Floats]:
     return _moments(so_far)
 
 
-def _differences(blocks: Floats, levels: tuple[Floats, Floats], earlier: Ints) -> tuple[Floats, Floats]:
-    """Scaled, and what their squares are expected to be: about 1, unless they rest on very few cases."""
-    (total, count, _), (mean, variance) = blocks, levels
-    paired, count_before = earlier >= 0, count.take(earlier, 1)
-    difference = paired * (total - total.take(earlier, 1) - mean * (count - count_before))
-    expected = paired * variance * (count + count_before)
-    return difference / np.sqrt(expected + 1), expected / (expected + 1)
-
-
-def _from_terms(terms: Floats, weight: Floats, blocks: Floats, noise: float) -> Dispersion:
-    """`noise` is the variance that one term adds, for independent cases."""
-    # Every grouping holds each case again.
-    groupings = ratio(blocks[1].sum(axis=0).cumsum(), blocks[1, EVERYONE].cumsum()) - 1
-    weights, copies = running(weight), np.append(1.0, np.maximum(groupings, 1.0))
-    margins = _margin(weights.sum(axis=0) / copies, noise, _EVIDENT), _margin(weights, noise, _EVIDENT_IN_ONE)
-    found = _by_slot(running(terms), weights, *margins)
-    usual = presumed(np.arange(terms.shape[1]))
-    for _ in range(2):
-        most = _OUTLIER * np.maximum(found.likely[:, :-1], usual)
-        if (np.abs(terms) <= most).all():
-            break
-        found = _by_slot(running(np.clip(terms, -most, most)), weights, *margins)
-    return found
-
-
-def _by_slot(summed: Floats, weight: Floats, common_margin: Floats, own_margin: Floats) -> Dispersion:
+def _by_slot(spread: _Spread) -> Dispersion:
     """A slot has the dispersion of all slots together, unless its own is evidently another."""
-    common, own = ratio(summed.sum(axis=0), weight.sum(axis=0), 1.0), ratio(summed, weight, 1.0)
+    own, common = spread.own, spread.common
+    own_margin, common_margin = (
+        _margin(spread.own_terms, _EVIDENT_IN_ONE),
+        _margin(spread.common_terms, _EVIDENT),
+    )
     higher = own > np.maximum(common, 1.0) * (1 + own_margin)
     # Large rings are rare in a small cohort, which looks steady until one comes.
     at_most = np.maximum(own, 1.0) * (1 + 2 * own_margin)
@@ -196,7 +252,7 @@ def _by_slot(summed: Floats, weight: Floats, common_margin: Floats, own_margin: 
     return Dispersion(likely, np.where(higher | (common > 1 + common_margin), likely, 1.0))
 
 
-def _margin(terms: Floats, noise: float, errors: float) -> Floats:
+def _margin(terms: Floats, errors: float) -> Floats:
     """How far over 1 a mean of so many terms may be by chance. With few, its tail is long."""
-    normal = errors * np.sqrt(noise / np.maximum(terms, 1e-9))
+    normal = errors * np.sqrt(_VARIANCE_OF_A_SQUARE / np.maximum(terms, 1e-9))
     return normal + normal**2 / 3

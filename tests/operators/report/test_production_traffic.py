@@ -12,6 +12,7 @@ from benchmarks.study.traffic import OTHERS, STUDY
 LONGEST = {
     "Rings of mean 2; the 10% region's misses double": 50,
     "One past day of 100% misses, later a doubling everywhere; `changes`": 6,
+    "Six times the misses on every third day; budget": 11,
     "A canary with half the errors, on half the traffic": 30,
     "The same on a fifth": 42,
 }
