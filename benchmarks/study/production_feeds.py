@@ -128,7 +128,7 @@ def inverted_release(rng, setting):
 
 
 def blocked_in_one_region(rng, setting):
-    """No confirmed finding, and that region's miss rate is undefined"""
+    """No finding; that region's miss rate is undefined, and the overall intervals hold the true rates"""
     truth = setting.truth(rng, 61)
     labelled = truth * ONLY_POSITIVES
     labelled[:, STRUCK, 1] = 0
@@ -136,8 +136,12 @@ def blocked_in_one_region(rng, setting):
     ledger = ledger_of({"v1": observed(truth, labelled)})
     report = Reporter(monitor).report(ledger, setting.matured(60), labels_complete=True)
     undefined = [row.cohort for row in report.cohorts if row.metrics[FNR].estimate is None]
-    return undefined == [{"region": f"r{STRUCK}"}] and all(
-        f.certainty == "suspected" for f in report.findings
+    misses, precision = (report.cohorts[0].metrics[name] for name in (FNR, "precision"))
+    return (
+        undefined == [{"region": f"r{STRUCK}"}]
+        and not report.findings
+        and misses.lower < setting.miss < misses.upper
+        and precision.lower < precision_of(setting) < precision.upper
     )
 
 
@@ -185,6 +189,18 @@ def late_labels(rng, setting):
         rng, setting, setting.truth(rng, end), lambda age: 1 - 0.23 ** (age / setting.maturity)
     )
     days = [*range(setting.maturity + 1, setting.maturity + 10), *range(setting.maturity + 10, end, 7)]
+    return none_confirmed(setting.monitor(DEFAULT, **precision_rules(setting)), feed, days)
+
+
+def labels_after_retention(rng, setting):
+    """No confirmed finding on precision, once such labels have come for half a maturity"""
+    first, end = 5 * setting.maturity // 2, 5 * setting.maturity + 40
+
+    def known_by(age):
+        return 0.77 * np.minimum(age / setting.maturity, 1.0) + 0.23 * (age >= first)
+
+    feed = Chargebacks.after(rng, setting, setting.truth(rng, end), known_by)
+    days = range(3 * setting.maturity + 1, end, 9)
     return none_confirmed(setting.monitor(DEFAULT, **precision_rules(setting)), feed, days)
 
 
@@ -257,6 +273,7 @@ CASES = {
     "`default`; a sound feed, and a breach is really fixed": fix_under_default(False),
     "The same for a model that blocks": fix_under_default(True),
     "`default`; 23% of labels come after maturity": late_labels,
+    "`default`; 23% of labels come after retention, and no others are late": labels_after_retention,
     "`default`; 43% of the misses' labels come after maturity": slow_misses,
     "`default`; a dead feed, and one orphan label dated 23 hours ahead": stray_label,
     "`default`; healthy chargebacks that take 5 to 90 days": chargebacks_ramp_up,

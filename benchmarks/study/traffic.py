@@ -133,8 +133,12 @@ class Chargebacks:
             come[..., : 2 * maturity].sum(axis=-1),
             come[..., maturity : 2 * maturity].sum((0, 1, 3)),
         )
-        by_day = np.bincount(arrival.ravel(), come.sum(axis=(1, 2)).ravel()).astype(int)
-        arrivals = {START + int(number) * DAY: int(by_day[number]) for number in np.flatnonzero(by_day)}
+
+        def dated(least_age):
+            by_day = np.bincount(arrival[:, least_age:].ravel(), come[..., least_age:].sum((1, 2)).ravel())
+            return {START + int(number) * DAY: int(by_day[number]) for number in np.flatnonzero(by_day)}
+
+        arrivals = dated(0)
         latest = max([*(start + DAY - 1 for start in arrivals), *strays], default=None)
         for stray in strays:
             arrivals[stray // DAY * DAY] = arrivals.get(stray // DAY * DAY, 0) + 1
@@ -142,6 +146,7 @@ class Chargebacks:
         return ledger_of(
             {"v1": observed(truth, np.stack([0 * joined, joined], axis=-1))},
             label_arrivals=arrivals,
+            orphan_arrivals=dated(2 * maturity),
             latest_label=latest,
             late_cases=dict(enumerate(late.tolist())),
             intake=Intake(

@@ -97,6 +97,7 @@ class Ledger:
     # By measure, first and second version: (1 + second's scaled value - first's) / 2, placed as in `pairs`.
     differences: dict[tuple[str, str, str], ValueCounts] = field(default_factory=dict)
     label_arrivals: dict[int, int] = field(default_factory=dict)  # labels by the bucket of their own time
+    orphan_arrivals: dict[int, int] = field(default_factory=dict)  # the orphans among them, under `default`
     late_cases: dict[int, int] = field(default_factory=dict)  # by predicted class, over all versions
     # Every other aggregate, by its name and then as the fields above are: its columns, and `amount`.
     aggregates: dict[str, dict[Any, dict[str, Ints]]] = field(default_factory=dict)

@@ -19,7 +19,7 @@ from cohortwatch.aggregates.ledger import (
 )
 from cohortwatch.aggregates.rollup import rolled_ends
 from cohortwatch.aggregates.summary import Summary
-from cohortwatch.aggregates.tables import Counts, Packing, TableKey, layout_for
+from cohortwatch.aggregates.tables import ARRIVALS, ORPHANS, Counts, Packing, TableKey, layout_for
 from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.schema.layout import Layout, Projection, encoding_of
@@ -73,7 +73,8 @@ class Ledgers:
             counted_since={int(slot): int(slots_since[slot]) for slot in np.flatnonzero(slots_since)},
             measured_since=measured_since,
             dropped=summary.dropped,
-            label_arrivals=counts.by_bucket(TableKey("arrivals"), self._monitor),
+            label_arrivals=counts.by_bucket(ARRIVALS, self._monitor),
+            orphan_arrivals=counts.by_bucket(ORPHANS, self._monitor),
             late_cases={
                 int(name.removeprefix(LATE_CASES)): amount
                 for name, amount in sorted(tallies.items())

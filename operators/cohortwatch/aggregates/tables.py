@@ -29,6 +29,10 @@ class TableKey(NamedTuple):
     layout: Layout | None = None
 
 
+# Labels by their own time: all of them and, under a `default`, those that joined no case.
+ARRIVALS, ORPHANS = TableKey("arrivals"), TableKey("arrivals", "orphans")
+
+
 def layout_for(monitor: Monitor, encoding: Encoding) -> Layout:
     """Where the monitor counts facts of this encoding."""
     names = {variant or name for name, variant in counted(monitor, encoding)}

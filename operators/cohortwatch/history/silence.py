@@ -5,7 +5,7 @@ none come, as for blocked payments or in an outage, the silent cases are unobser
 are still on their way, as many silent cases as there are labels owed are in doubt.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,7 @@ from cohortwatch.confidence.wealth import Floats, ratio
 from cohortwatch.history.counts import History
 from cohortwatch.history.lapses import DUE, Lapse, lapses_of
 from cohortwatch.history.lateness import Lateness, still_to_come
+from cohortwatch.history.left_out import LeftOut, left_out, wholes_of
 from cohortwatch.history.trust import ANY_CLASS, Allowances, period_or_last
 from cohortwatch.memo import fingerprint, remembered
 from cohortwatch.monitor.cohorts import EVERYONE, Cohorts
@@ -30,13 +31,15 @@ class Silence:
     doubted: dict[int, Floats]  # by class, then by slot and period
     lapses: list[Lapse]  # with instants for `start` and `end`
     late: dict[int, float]  # by class, the share of its labels that came after maturity
+    # By class, the cohorts in which it is unobserved; for ANY_CLASS, those in which any is. Their cases keep
+    # the default, so that cohorts still add up, but enter no estimate.
+    left_out: dict[int, LeftOut] = field(default_factory=dict)
 
     @cached_property
     def fingerprint(self) -> bytes:
-        cohorts = np.array([lapse[1:5] for lapse in self._of_single_cohorts])
-        return fingerprint(
-            self.edges, self.unobserved, cohorts, np.array([*self.doubted]), *self.doubted.values()
-        )
+        classes = np.array([*self.doubted, *self.left_out])
+        parts = b"".join(each.fingerprint for each in self.left_out.values())
+        return fingerprint(self.edges, self.unobserved, classes, *self.doubted.values()) + parts
 
     def allowances(
         self, bucket: Ints, slot: Ints, acted: Ints, label: Ints, *, one_class: bool
@@ -50,15 +53,11 @@ class Silence:
             doubted = np.maximum(doubted, applies * shares[slot, period])
         # Of an unobserved class, the few labels that did come are no sample.
         weight = np.where(unobserved if one_class else any_unobserved, 0.0, 1.0)
-        for lapse in self._of_single_cohorts:
-            needed = (acted == lapse.predicted) | (not one_class)
-            weight[(slot == lapse.slot) & needed & (bucket >= lapse.start) & (bucket < lapse.end)] = 0.0
+        for predicted, part in self.left_out.items():
+            if one_class != (predicted == ANY_CLASS):
+                rows = np.flatnonzero((acted == predicted) | (not one_class))
+                weight[rows] *= part.weights(slot[rows], period[rows], acted[rows], label[rows])
         return Allowances(unobserved, doubted, weight)
-
-    @cached_property
-    def _of_single_cohorts(self) -> list[Lapse]:
-        """Their cases keep the default, so that cohorts still add up, but give no estimate."""
-        return [lapse for lapse in self.lapses if lapse.slot != EVERYONE and lapse.leaves_unobserved]
 
 
 @remembered
@@ -80,9 +79,9 @@ def silence_of(mature: History, cohorts: Cohorts, lateness: Lateness) -> Silence
         owed = _owed(labelled, cases, found, late, cohorts) * ~unobserved[:-1, predicted]
         if owed.any():
             doubted[predicted] = np.pad(np.minimum(ratio(owed, cases - labelled), 1.0), ((0, 0), (0, 1)))
-    ends = mature.frame.ends(mature.buckets)
+    parts, ends = _left_out(mature, cohorts, lapses), mature.frame.ends(mature.buckets)
     lapses = [each._replace(start=int(edges[each.start]), end=int(ends[each.end - 1])) for each in lapses]
-    return Silence(edges, unobserved, doubted, lapses, late_shares) if doubted or lapses else None
+    return Silence(edges, unobserved, doubted, lapses, late_shares, parts) if doubted or lapses else None
 
 
 @remembered
@@ -95,6 +94,18 @@ def without_any_label(mature: History, served: History) -> Silence | None:
         return None
     unobserved = np.repeat([[True], [False]], mature.labelling.classes, axis=1)
     return Silence(np.array([ARCHIVE, mature.end]), unobserved, {}, [], {})
+
+
+def _left_out(mature: History, cohorts: Cohorts, lapses: list[Lapse]) -> dict[int, LeftOut]:
+    unlabelled: dict[int, NDArray[np.bool_]] = {}
+    for lapse in lapses:
+        if lapse.slot != EVERYONE and lapse.leaves_unobserved:
+            for predicted in (lapse.predicted, ANY_CLASS):
+                by_slot = unlabelled.setdefault(
+                    predicted, np.zeros((cohorts.size, len(mature.buckets)), bool)
+                )
+                by_slot[lapse.slot, lapse.start : lapse.end] = True
+    return {predicted: left_out(mature, cohorts, by_slot) for predicted, by_slot in unlabelled.items()}
 
 
 def _owed(labelled: Floats, cases: Floats, lapses: list[Lapse], late: Floats, cohorts: Cohorts) -> Floats:
@@ -124,14 +135,8 @@ def _handed_on(owed: Floats, usual: Floats, cohorts: Cohorts) -> Floats:
         values = cohorts.slots[name,]
         if not owed[values].any():
             continue
-        by_value, overall = (
-            ratio(owed[values], usual[values]),
-            ratio(owed[values].sum(axis=0), usual[EVERYONE]),
-        )
+        by_slot, overall = ratio(owed, usual), ratio(owed[values].sum(axis=0), usual[EVERYONE])
         for grouping, slots in cohorts.slots.items():
-            handed = overall
-            if name in grouping:
-                places = np.unravel_index(np.arange(len(slots)), [len(cohorts.values[n]) for n in grouping])
-                handed = by_value[places[grouping.index(name)]]
+            handed = by_slot[wholes_of(cohorts, grouping, (name,))] if name in grouping else overall
             shares[slots] = np.maximum(shares[slots], handed)
     return shares

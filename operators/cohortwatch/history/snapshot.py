@@ -81,7 +81,7 @@ class Snapshot:
             return None
         cases = sum(version.history.mature.sizes[EVERYONE] for version in self.versions.values())
         served_share = round(self._mature_served.sizes[EVERYONE] / max(cases, 1), 2)
-        lateness = lateness_of(self.monitor, self.ledger, served_share)
+        lateness = lateness_of(self.monitor, self.ledger, served_share, self.newest)
         return silence_of(self._mature_served, self.monitor.cohort_slots, lateness)
 
     @cached_property

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from cohortwatch.aggregates.declarations import AGGREGATES, Cases, counted
 from cohortwatch.aggregates.histogram import occurrences, sum_by_key
-from cohortwatch.aggregates.tables import Counts, Packing, TableKey, layout_for
+from cohortwatch.aggregates.tables import ARRIVALS, ORPHANS, Counts, Packing, TableKey, layout_for
 from cohortwatch.join.attributes import Placement
 from cohortwatch.join.order import Events, follows_same
 from cohortwatch.join.pairing import Pairing, pair_codes
@@ -23,8 +23,6 @@ from cohortwatch.schema.records import Unreadable
 
 # Facts joined at once: small enough for the processor's cache, large enough to hide numpy's overhead.
 _PIECE = 60_000
-
-ARRIVALS = TableKey("arrivals")
 
 
 class CaseCounter:
@@ -42,7 +40,7 @@ class CaseCounter:
         listed_codes, codes = np.fromiter(listed, np.uint32), VersionCodes(listed)
         pairing, classes = Pairing(self._monitor, codes), self._monitor.class_count
         for piece in events.in_pieces(_PIECE):
-            cases, tallies = join(self._monitor, piece, self._past)
+            cases, tallies, orphans = join(self._monitor, piece, self._past)
             if max(cases.label.max(initial=0), cases.predictions.predicted.max(initial=0)) >= classes:
                 raise Unreadable("another worker's monitor file has more `classes`; restart with that file")
             known = np.isin(cases.predictions.version, listed_codes, kind="sort")
@@ -55,6 +53,8 @@ class CaseCounter:
             counts.tally("ineligible", np.count_nonzero(known & ~eligible))
             if len(piece.labels):
                 counts.add(ARRIVALS, occurrences(Packing.of(ARRIVALS, self._monitor).pack(piece.labels.time)))
+            if len(orphans) and self._monitor.default_label is not None:
+                counts.add(ORPHANS, occurrences(Packing.of(ORPHANS, self._monitor).pack(orphans)))
             if unlisted or not eligible.all():
                 cases = cases[np.flatnonzero(known & eligible)]
             placed, conflicts = self._placement.place(cases.predictions, piece.attributes)

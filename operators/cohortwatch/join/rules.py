@@ -61,8 +61,8 @@ def _mapped_again(predictions: Predictions, past: Past) -> Flags:
     return again
 
 
-def join(monitor: Monitor, events: Events, past: Past) -> tuple[Cases, dict[str, int]]:
-    """The cases, and the tallies that describe the facts behind them."""
+def join(monitor: Monitor, events: Events, past: Past) -> tuple[Cases, dict[str, int], Ints]:
+    """The cases, the tallies that describe the facts behind them, and the times of the orphan labels."""
     rivals = events.predictions
     if len(past.encodings) > 1:
         rivals = rivals[~_mapped_again(rivals, past)]
@@ -74,7 +74,7 @@ def join(monitor: Monitor, events: Events, past: Past) -> tuple[Cases, dict[str,
         "duplicates": len(events.predictions) - len(rivals),
     }
     if not len(labels):
-        return cases, tallies
+        return cases, tallies, labels.time
 
     maturity, retention = (monitor.maturity_us, monitor.retention_us) if monitor.timed else (_NEVER, _NEVER)
     histories = LabelHistories(labels)
@@ -101,4 +101,4 @@ def join(monitor: Monitor, events: Events, past: Past) -> tuple[Cases, dict[str,
     if late.any():
         by_class = np.bincount(predicted, late[histories.starts[history]])
         tallies |= {f"{LATE_CASES}{number}": int(amount) for number, amount in enumerate(by_class)}
-    return cases, tallies
+    return cases, tallies, labels.time[orphan]

@@ -15,9 +15,9 @@ from cohortwatch.aggregates.histogram import sum_by_key
 from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.aggregates.rollup import rolled_ends, rolled_up
 from cohortwatch.aggregates.summary import Summary
-from cohortwatch.aggregates.tables import Counts, Packing
+from cohortwatch.aggregates.tables import ARRIVALS, Counts, Packing
 from cohortwatch.instants import UNDATED
-from cohortwatch.join.counter import ARRIVALS, CaseCounter
+from cohortwatch.join.counter import CaseCounter
 from cohortwatch.join.expiry import still_needed, with_waits_noted
 from cohortwatch.join.order import Events, Flags, Keys, among, distinct, rows_among, union
 from cohortwatch.join.past import Past

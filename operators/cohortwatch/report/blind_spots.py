@@ -35,7 +35,8 @@ def about_intake(monitor: Monitor, ledger: Ledger) -> Iterator[str]:
     elif monitor.default_label is not None and intake.orphan_labels > 0.05 * intake.labels:
         yield (
             f"{intake.orphan_labels:,} of {plural(intake.labels, 'label')} have no prediction. If that is "
-            "because they came after `retention`, their cases wrongly count as the default: lengthen it."
+            "because they came after `retention`, their cases count as the default, and only the worst case "
+            "allows for that. Lengthen it or, if they are for other cases, filter them out."
         )
     elif intake.orphan_labels > 0.2 * intake.labels:
         yield (

@@ -59,8 +59,11 @@ def lapse_sentence(snapshot: Snapshot, lapse: Lapse) -> str:
         else f"{'Next to no' if lapse.share else 'No'} label came for {cases}{when}."
     )
     if lapse.slot != EVERYONE:
-        effect = ", and rates there that need them leave that time out" * lapse.leaves_unobserved
-        return f"{what} Their silence confirms nothing{effect}. Wider cohorts allow for it only at worst."
+        effect = (
+            " Estimates that need them leave that cohort out for that time, and the cohorts of "
+            "another dimension have such estimates only if the two are declared as an intersection."
+        )
+        return f"{what} Their silence confirms nothing.{effect * lapse.leaves_unobserved}"
     cause = (
         "" if lapse.kind == "stopped" else " They may be blocked or never checked, or the feed may lack them."
     )

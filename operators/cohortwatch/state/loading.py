@@ -17,9 +17,8 @@ from cohortwatch.aggregates.histogram import Histogram
 from cohortwatch.aggregates.ledger import SILENT, Ints
 from cohortwatch.aggregates.rollup import rolled_up
 from cohortwatch.aggregates.summary import Summary
-from cohortwatch.aggregates.tables import Counts, Packing, pack_counts, unpack_counts
+from cohortwatch.aggregates.tables import ARRIVALS, Counts, Packing, pack_counts, unpack_counts
 from cohortwatch.instants import DAY
-from cohortwatch.join.counter import ARRIVALS
 from cohortwatch.join.order import Events, Flags, distinct, rows_among, union
 from cohortwatch.join.past import Past, Period
 from cohortwatch.join.state import JoinState
