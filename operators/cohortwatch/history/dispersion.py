@@ -161,7 +161,9 @@ class _Blocks:
 
     def pooled(self, distances: list[tuple[Floats, Floats]]) -> _Spread:
         """They compare the same blocks, so together they are worth no more terms than one."""
-        squares, expected = (np.asarray(sum(column)) / len(distances) for column in zip(*distances, strict=True))
+        squares, expected = (
+            np.asarray(sum(column)) / len(distances) for column in zip(*distances, strict=True)
+        )
         return self.spread(squares, expected)
 
 
