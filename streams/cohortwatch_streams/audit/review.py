@@ -19,6 +19,7 @@ from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.build import Reporter
 from cohortwatch.report.details import Details
 from cohortwatch.report.model import Report
+from cohortwatch.report.past_verdicts import past_verdicts, with_verdicts
 from cohortwatch_streams.audit.backtest import Backtest, BacktestRecorder
 from cohortwatch_streams.audit.by_rows import Blocks, RowBacktest, clocked
 from cohortwatch_streams.audit.dating import dated, with_first_decisions
@@ -52,7 +53,9 @@ class Review:
 
     def evaluate(self) -> tuple[Report, Details]:
         ledger = take_census(self.monitor, *self._events(), self.as_of, self._read("attributes"))
-        return Reporter(self.monitor).evaluate(ledger, self._end, labels_complete=self.as_of is not None)
+        reporter = Reporter(self.monitor)
+        report, details = reporter.evaluate(ledger, self._end, labels_complete=self.as_of is not None)
+        return with_verdicts(report, past_verdicts(self.monitor, ledger, report)), details
 
     def corrections(self) -> list[Correction]:
         labels = Labels.concatenate(
