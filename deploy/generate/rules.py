@@ -24,6 +24,8 @@ LEAST_SILENCE_SECONDS = 900
 JOIN_WINDOW, LEAST_LABELS = "1h", 100
 REJECT_WINDOW, LEAST_REJECTS = "15m", 10
 
+_TO_THE_FINDING = "{{ with $labels.finding }}&finding={{ . }}{{ end }}"
+
 # Spelt out where they are used: a scrape can land between two rules, but not within one.
 ALIVE = f"({names.EVALUATED_AT} > time() - {EVALUATION_OVERDUE.seconds})"
 CURRENT = f"({ALIVE} and {names.READING_HISTORY} == 0)"
@@ -34,7 +36,7 @@ def rule_groups(worker_url: str, runbook_url: str) -> list[dict[str, Any]]:
     for alert in alerts:
         alert["annotations"]["runbook_url"] = f"{runbook_url}#{alert['alert'].lower()}"
         alert["annotations"]["status_url"] = (
-            worker_url + "/{{ with $labels.monitor }}?monitor={{ . }}{{ end }}"
+            worker_url + "/{{ with $labels.monitor }}?monitor={{ . }}{{ end }}" + _TO_THE_FINDING
         )
     # One group, since its rules run in order and the alerts must see this round's recordings.
     return [{"name": "cohortwatch", "rules": [*_recordings(), *alerts]}]

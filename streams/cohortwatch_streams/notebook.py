@@ -39,9 +39,9 @@ class Report(model.Report, frozen=True, kw_only=True, dict=True):
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str | None:
         """One page that needs no network. It is written to `path`, or else returned."""
-        from cohortwatch_streams.render.page import render_page
+        from cohortwatch_streams.render.page.evidence import evidence_file
 
-        page = render_page(self, now=datetime.now(UTC), live=False)
+        page = evidence_file(self, vars(self).get("details"), datetime.now(UTC))
         if path is None:
             return page
         Path(path).write_text(page, "utf-8")

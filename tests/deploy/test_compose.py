@@ -35,4 +35,7 @@ def test_what_the_dockerfile_copies_builds_a_whole_wheel(tmp_path):
             shutil.copy(ROOT / path, source / path)
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        assert wheel.read("cohortwatch_streams/serve/runbook.md") == (ROOT / "docs/runbook.md").read_bytes()
+        assert (
+            wheel.read("cohortwatch_streams/render/page/runbook.md")
+            == (ROOT / "docs/runbook.md").read_bytes()
+        )

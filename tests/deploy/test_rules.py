@@ -83,7 +83,9 @@ def fires(name, inputs, *, at, quiet, labels, summary, description):
             "summary": summary,
             "description": description,
             "runbook_url": f"http://127.0.0.1:8470/runbook#{name.lower()}",
-            "status_url": "http://127.0.0.1:8470/" + "?monitor=claims" * ("monitor" in labels),
+            "status_url": "http://127.0.0.1:8470/"
+            + "?monitor=claims" * ("monitor" in labels)
+            + (f"&finding={labels['finding']}" if "finding" in labels else ""),
         },
     }
     checks = [

@@ -6,12 +6,13 @@ The rules and routes are the shipped ones, with shorter waits and a webhook for 
 import json
 import re
 import time
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from tests.deploy.tools import DEPLOY, interpolated, load
 from tests.integration.on_call import REGIONS, feeding, webhook
 from tests.integration.workers import Worker
 from tests.services import wait_until
+from tests.streams.render.browsers import browser  # noqa: F401
 
 NAME = "on-call"
 MONITOR = f"""
@@ -46,7 +47,7 @@ def routes_to(url):
 def scraping(workers, alertmanager, folder):
     rules = load("prometheus/rules.yml")
     next(r for r in rules["groups"][0]["rules"] if r.get("alert") == "CohortwatchMonitorDown")["for"] = "15s"
-    (folder / "rules.yml").write_text(json.dumps(rules))
+    (folder / "rules.yml").write_text(json.dumps(rules).replace(":8470/", f":{workers[0].port}/"))
     config = load("prometheus/prometheus.yml")
     config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
     config["rule_files"] = [str(folder / "rules.yml")]
@@ -78,7 +79,7 @@ def dashboard_queries_without_data(prometheus):
     return empty
 
 
-def test_an_incident(kafka, redis, cleanup, start_prometheus, start_alertmanager, tmp_path):
+def test_an_incident(kafka, redis, cleanup, start_prometheus, start_alertmanager, tmp_path, browser):  # noqa: F811
     for topic in "predictions", "labels":
         kafka.create_topic(f"{NAME}.{topic}", 2)
     environment = {"COHORTWATCH_TOKEN": "secret"}
@@ -111,14 +112,26 @@ def test_an_incident(kafka, redis, cleanup, start_prometheus, start_alertmanager
         f"{NAME}, version v1: false_negative_rate in region={region} is outside its budget"
         for region in failing
     }
+    tab = browser.new_page(http_credentials={"username": "anyone", "password": "secret"})
     for alert in page["alerts"]:
         text = alert["annotations"]
         estimate, misses, cases, lower, upper = map(float, EVIDENCE.fullmatch(text["description"]).groups())
         assert abs(misses / cases - estimate) < 0.001
         assert lower < estimate < upper and estimate > 0.2
-        runbook, status = urlsplit(text["runbook_url"]), urlsplit(text["status_url"])
+        runbook = urlsplit(text["runbook_url"])
         assert f'id="{runbook.fragment}"'.encode() in workers[0].get(runbook.path)[1]
-        assert all(b"north" in worker.get(f"/?{status.query}", TOKEN)[1] for worker in workers)
+        # The link opens that very finding, with its trend, on the worker that evaluates and on the other.
+        for worker in workers:
+            tab.goto(text["status_url"].replace(f":{workers[0].port}/", f":{worker.port}/"))
+            region = alert["labels"]["cohort"].replace("=", " ")
+            assert tab.inner_text("h1") == f"False-negative rate of v1 is outside its budget for {region}"
+            assert tab.inner_text("#explain").endswith(alert["labels"]["finding"])
+            assert tab.locator("#trend canvas").count() == 1
+        # Alertmanager reads the matchers of its link for a silence as those of just this alert.
+        (matchers,) = parse_qs(tab.get_attribute("#silence", "href").partition("?")[2])["filter"]
+        (matched,) = alertmanager.get("/api/v2/alerts", filter=matchers.strip("{}").split(","))
+        assert matched["fingerprint"] == alert["fingerprint"]
+    tab.close()
     assert dashboard_queries_without_data(prometheus) == []
 
     # The worker that evaluates is killed and comes back.

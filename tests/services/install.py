@@ -26,6 +26,7 @@ PACKAGES = {
 }
 CONDA_PACKAGES = {"helm": "kubernetes-helm=4.2.0", "docker-compose": "docker-compose=5.5.1"}
 KUBERNETES = "kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16"
+FOR_THE_PAGE = {"firefox": "firefox-esr", "pdftotext": "poppler-utils", "npm": "npm"}
 APICURIO = "2.3.1.Final"
 TOOL_PATH = os.pathsep.join([str(DEBIAN / "usr/bin"), *(str(HOME / name / "bin") for name in CONDA_PACKAGES)])
 
@@ -88,6 +89,17 @@ def kubernetes() -> Path:
     return folder / "bin"
 
 
+def npm_package(pinned: str) -> Path:
+    """The folder of its files. None of its scripts is run."""
+    folder = HOME / pinned
+    with _installing():
+        if not folder.exists():
+            with _filling(folder) as partial:
+                _run("npm", "pack", "--silent", "--ignore-scripts", "--pack-destination", partial, pinned)
+                _run("tar", "-xzf", next(partial.glob("*.tgz")), "-C", partial)
+    return folder / "package"
+
+
 def tools() -> None:
     """Puts the programs that tests call by name in TOOL_PATH, unless they are on PATH already."""
     with _installing():
@@ -97,6 +109,8 @@ def tools() -> None:
                     _unpack(PACKAGES[name])
             if not any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))):
                 _apt_install("chromium")
+            if lacking := [package for name, package in FOR_THE_PAGE.items() if not shutil.which(name)]:
+                _apt_install(*lacking)
         for name, package in CONDA_PACKAGES.items():
             if _conda() and not _find(name):
                 _conda_create(HOME / name, package)

@@ -27,7 +27,7 @@ class _WebService(Service):
             return False
 
     def get(self, path: str, **parameters: str) -> Any:
-        return json.loads(self._read(f"{path}?{urlencode(parameters)}"))
+        return json.loads(self._read(f"{path}?{urlencode(parameters, doseq=True)}"))
 
     def _read(self, path: str) -> bytes:
         with build_opener(ProxyHandler({})).open(self.url + path, timeout=30) as response:

@@ -13,7 +13,7 @@ import pytest
 import cohortwatch
 from tests.inputs import MARKUP
 from tests.streams.cli.commands import ADULT, run, write
-from tests.streams.render.test_page import browser  # noqa: F401
+from tests.streams.render.browsers import browser  # noqa: F401
 
 TRUTH = pd.Series([0, 1, 1, 0, 1, 0, 0, 1], index=[15, 11, 17, 10, 12, 16, 13, 14])
 NAMES = {"label": "y", "prediction": "p"}

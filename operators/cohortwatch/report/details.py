@@ -6,6 +6,7 @@ evaluation, and a `History` remembers its last tally, so each reader narrows or 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +19,10 @@ from cohortwatch.history.frame import FOREVER, Frame
 from cohortwatch.history.readings import Readings, readings_of
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.instants import DAY, from_datetime
+from cohortwatch.monitor.cohorts import Cohorts
 from cohortwatch.monitor.metrics import Metric
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch.report.model import Rate, Window
+from cohortwatch.report.model import Cohort, Rate, Window
 from cohortwatch.report.rates import rate_columns
 from cohortwatch.report.words import window_of
 
@@ -37,6 +39,10 @@ class Details:
     monitor: Monitor
     frame: Frame
     measured: dict[str, Measured]  # by the metric's name
+
+    def slots(self, cohorts: Sequence[Cohort]) -> list[int]:
+        slots = _slots_by_cohort(self.monitor.cohort_slots)
+        return [slots[tuple(cohort.items())] for cohort in cohorts]
 
     def last(self, days: int, metric: str) -> Window:
         """Begins earlier where a bucket would otherwise be cut."""
@@ -76,6 +82,11 @@ def details_of(snapshot: Snapshot, metrics: Sequence[Metric], dispersions: Seque
         end = max(snapshot.newest, snapshot.frame.cutoff) if pending_too else snapshot.frame.cutoff
         measured[metric.name] = Measured(metric, end, dispersion, readings)
     return Details(snapshot.monitor, snapshot.frame, measured)
+
+
+@lru_cache(maxsize=64)
+def _slots_by_cohort(cohorts: Cohorts) -> dict[tuple[tuple[str, str], ...], int]:
+    return {tuple(cohort.items()): slot for slot, cohort in enumerate(cohorts.names)}
 
 
 def _edges(window: Window) -> tuple[int, int]:

@@ -40,7 +40,8 @@ def margin(metric: Metric, value: float) -> str:
 
 def signed_range(metric: Metric, lower: float, upper: float) -> str:
     scale, unit = (100, " points") if metric.counts else (1, "")
-    return f"{scale * lower:+.3g} to {scale * upper:+.3g}{unit}"
+    lower_text, upper_text = ("+" * (edge >= 0) + _digits(scale * edge) for edge in (lower, upper))
+    return f"{lower_text} to {upper_text}{unit}"
 
 
 def plural(count: float, noun: str) -> str:

@@ -1,7 +1,6 @@
 """`cohortwatch audit`"""
 
 import argparse
-from datetime import UTC, datetime
 
 from cohortwatch.errors import BadInput
 from cohortwatch_streams.cli.exports import add_export_arguments, as_json, export_options, show
@@ -58,9 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.format == "json":
         show(as_json(report))
     elif arguments.format == "html":
-        from cohortwatch_streams.render.page import render_page
-
-        show(render_page(report, now=datetime.now(UTC), live=False))
+        show(report.to_html() or "")
     else:
         from cohortwatch_streams.render.table import render_table
 

@@ -59,5 +59,25 @@ def versions(report: Report) -> Grid:
     )
 
 
+# What became of the events that each tally counts.
+TALLIES = {
+    "predictions": "were read as predictions",
+    "labels": "were read as labels",
+    "empty_labels": "were label events with no label in them",
+    "filtered": "were left out by the monitor file's filter",
+    "after_as_of": "are later than the time that was asked about",
+    "rejected": "could not be read, and are in no count",
+    "duplicates": "repeat another event, and count once",
+    "conflicts": "disagree with another event about the same case",
+    "corrections": "changed an earlier label",
+    "late_labels": "came later than the monitor waits for a label",
+    "orphan_labels": "are labels that match no prediction",
+    "expired": "came after their period was closed, and are in no count",
+    "ineligible": "are cases that the monitor file does not judge",
+    "off_threshold": "logged a decision other than their score gives",
+    "lost": "were deleted from Kafka before they were read",
+}
+
+
 def intake(report: Report) -> dict[str, str]:
     return {name.replace("_", " "): f"{count:,}" for name, count in asdict(report.intake).items()}

@@ -7,7 +7,9 @@ from rich.cells import cell_len
 
 from cohortwatch.report.model import Comparison, MetricInfo, Report
 from cohortwatch_streams.render import sections, wording
-from cohortwatch_streams.render.attention import by_urgency, headline
+from cohortwatch_streams.render.attention import headline
+from cohortwatch_streams.render.checks import Check, checks
+from cohortwatch_streams.render.incidents import by_gravity, incidents
 from cohortwatch_streams.render.sections import Grid
 from cohortwatch_streams.render.wording import Scale
 
@@ -15,9 +17,11 @@ WIDTH = 110
 
 
 def render_table(report: Report) -> str:
+    checked = checks(report)
     blocks = [
-        _opening(report),
-        _list("Findings", [f"{f.certainty}, for {f.owner}: {f.summary}" for f in by_urgency(report)]),
+        _opening(report, checked),
+        _list("Findings", [f"{f.certainty}, for {f.owner}: {f.summary}" for f in by_gravity(report)]),
+        _list("Rules", [f"{c.text}: {c.state}. {c.outcome}" for c in checked if c.asked_for]),
         _list("Blind spots", report.blind_spots),
         *(_comparison(report, comparison) for comparison in wording.current_comparisons(report)),
         *(_metric(report, metric) for metric in report.metrics),
@@ -29,8 +33,8 @@ def render_table(report: Report) -> str:
     return "\n\n".join(filter(None, map("\n".join, blocks)))
 
 
-def _opening(report: Report) -> Iterator[str]:
-    top = headline(report)
+def _opening(report: Report, checked: list[Check]) -> Iterator[str]:
+    top = headline(report, incidents(report), checked)
     yield from _prose(f"{report.monitor}: {top.sentence} {top.detail}")
     yield f"Frame: {wording.frame(report)}"
     if report.as_of:
@@ -47,7 +51,7 @@ def _metric(report: Report, metric: MetricInfo) -> Iterator[str]:
             scale.value(rate.estimate),
             scale.interval(rate.lower, rate.upper),
             scale.interval(rate.worst_lower, rate.worst_upper),
-            wording.caveat(row, metric),
+            wording.caveat(row, metric, rate),
         ]
         for row in report.cohorts
         if (rate := row.metrics.get(metric.name))
@@ -79,7 +83,7 @@ def _comparison(report: Report, comparison: Comparison) -> Iterator[str]:
     ]
     title = (
         f"Gain in {metric.title} ({comparison.design}, "
-        f"tolerating a loss of {scale.value(comparison.tolerance).lstrip('+')}, "
+        f"tolerating a loss of {scale.limit(comparison.tolerance)}, "
         f"{wording.window(comparison.window)})"
     )
     header = ["Cohort", "Verdict", "Cases", "Missing", "Gain", "Interval", "Worst case"]

@@ -1,7 +1,9 @@
 """Numbers, names and times in the words that the terminal and the page share."""
 
 import math
+import re
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 
 from cohortwatch.report import words
 from cohortwatch.report.model import (
@@ -19,44 +21,90 @@ from cohortwatch.report.words import plural as plural
 
 # Under this denominator a rate is marked as resting on too few cases. Its interval is valid all the same.
 FEW = 30
+_MOST_DIGITS = 12
+_NOTABLE_DISPERSION = 1.5
+
+_MEANINGS = {
+    "false_negative_rate": "Of the cases that should have been flagged, the share that was missed.",
+    "false_positive_rate": "Of the cases that should not have been flagged, the share that was.",
+    "recall": "Of the cases that should have been flagged, the share that was.",
+    "specificity": "Of the cases that should not have been flagged, the share that was left alone.",
+    "precision": "Of the flagged cases, the share that deserved it.",
+    "negative_predictive_value": "Of the unflagged cases, the share that was rightly left alone.",
+    "false_omission_rate": "Of the unflagged cases, the share that should have been flagged.",
+    "accuracy": "The share of cases that were decided rightly.",
+    "flag_rate": "The share of cases that were flagged.",
+    "label_coverage": "The share of cases that got a label in time.",
+    "brier_score": "The mean squared distance from score to outcome: 0 is perfect.",
+    "absolute_error": "The mean distance from prediction to outcome.",
+    "mean_score": "The mean of the labels.",
+    "f1": "A blend of precision and recall: 1 is perfect.",
+    "roc_auc": "How often a positive case scores above a negative one: 0.5 is guessing, 1 is perfect.",
+    "calibration_bias": "The mean score less the share of positives: above 0, the scores promise too much.",
+}
 
 
 class Scale:
-    """Writes the values of one metric: a rate in percent, a numeric metric as it is."""
+    """Writes the values of one metric at any size, and never with an exponent: a rate in percent."""
 
     def __init__(self, metric: MetricInfo, *, gain: bool = False) -> None:
         self.percent = not metric.numeric
-        self.factor, self._digits = (100, 1) if self.percent else (1, 3)
-        self.unit = (" pts" if gain else "%") if self.percent else ""
+        self.factor = 100 if self.percent else 1
+        self.unit = (" points" if gain else "%") if self.percent else ""
         self._sign = "+" if gain else ""
 
     def value(self, value: float | None) -> str:
         if value is None:
             return "undefined"
-        shown, digits = value * self.factor, self._digits
-        # A rare event must not read as never, nor a rare failure as always.
-        while digits < 9 and round(shown, digits) != shown and round(shown, digits) in (0, self.factor):
+        shown = value * self.factor
+        digits = self._digits(shown)
+        # A rare failure must not read as always.
+        while self.percent and digits < _MOST_DIGITS and round(shown, digits) == 100 != shown:
             digits += 1
-        return f"{shown:{self._sign}.{digits}f}{self.unit}"
+        return f"{shown:{self._sign},.{digits}f}{self.unit}"
 
     def interval(self, lower: float | None, upper: float | None) -> str:
         """Rounded outward, so that what is printed still covers."""
         if lower is None or upper is None:
             return "undefined"
-        digits = self._digits + ((upper - lower) * self.factor < 5 * 10**-self._digits)
+        lower, upper = lower * self.factor, upper * self.factor
+        digits = self._digits(max(abs(lower), abs(upper)))
+        digits += upper - lower < 5 * 10**-digits
         steps = 10**digits
-        low = math.floor(round(lower * self.factor * steps, 6)) / steps
-        high = math.ceil(round(upper * self.factor * steps, 6)) / steps
-        return f"{low:{self._sign}.{digits}f} to {high:{self._sign}.{digits}f}{self.unit}"
+        low, high = math.floor(round(lower * steps, 6)) / steps, math.ceil(round(upper * steps, 6)) / steps
+        return f"{low:{self._sign},.{digits}f} to {high:{self._sign},.{digits}f}{self.unit}"
 
-    def counts(self, numerator: float, denominator: int) -> str:
-        return f"{numerator:,.0f} of {denominator:,}" if self.percent else f"n = {denominator:,}"
+    def limit(self, limit: float) -> str:
+        """With the digits that were typed, and no others."""
+        return f"{(Decimal(f'{limit:.12g}') * self.factor).normalize():,f}{self.unit}"
+
+    def counts(self, numerator: float, denominator: float) -> str:
+        return f"{numerator:,.0f} of {denominator:,.0f}" if self.percent else plural(denominator, "case")
+
+    def _digits(self, shown: float) -> int:
+        """A percentage has one decimal and at least two significant digits, and another number three."""
+        size = math.floor(math.log10(abs(shown))) if abs(shown) > 10**-_MOST_DIGITS else 0
+        return max(1, 1 - size) if self.percent else max(0, 2 - size)
 
 
 def metric_named(report: Report, name: str) -> MetricInfo:
     """A model that stops flagging is found even when the report does not list the flag rate."""
     unlisted = MetricInfo(name=name, title=name.replace("_", " "), better=None)
     return next((metric for metric in report.metrics if metric.name == name), unlisted)
+
+
+def meaning(metric: MetricInfo) -> str:
+    """For a reader who is no statistician."""
+    family, _, of_class = metric.name.partition(":")
+    if of_class:
+        among, counted = (
+            ("really are", "predicted as") if family == "recall" else ("were predicted as", "really")
+        )
+        return f"Of the cases that {among} {of_class}, the share that were {counted} that."
+    if metric.name == "absolute_error":
+        cap = Scale(metric).limit(metric.high)
+        return f"{_MEANINGS[metric.name]} An error over the cap of {cap} counts as the cap."
+    return _MEANINGS.get(metric.name, "")
 
 
 def capitalised(text: str) -> str:
@@ -67,7 +115,7 @@ def budget(metric: MetricInfo) -> str:
     def limits(least: float | None, most: float | None) -> str:
         named = {"at least": least, "at most": most}
         return " and ".join(
-            f"{word} {scale.value(limit)}" for word, limit in named.items() if limit is not None
+            f"{word} {scale.limit(limit)}" for word, limit in named.items() if limit is not None
         )
 
     scale = Scale(metric)
@@ -75,12 +123,14 @@ def budget(metric: MetricInfo) -> str:
     return words.listing([*filter(None, [limits(metric.budget_min, metric.budget_max)]), *own])
 
 
-def caveat(row: CohortReport, metric: MetricInfo) -> str:
-    """What a reader must know to read a rate's counts."""
-    rate, since = row.metrics[metric.name], max(filter(None, (row.since, metric.since)), default=None)
+def caveat(row: CohortReport, metric: MetricInfo, rate: Rate) -> str:
+    """What a reader must know to read the counts of one of the row's rates."""
+    since = max(filter(None, (row.since, metric.since)), default=None)
     notes = [f"since {moment(since)}"] if since else []
     if rate.denominator and rate.estimate is None:
         return ", ".join([*notes, "labels lacking"])
+    if rate.dispersion >= _NOTABLE_DISPERSION and rate.effective_cases:
+        notes.append(f"worth {rate.effective_cases:,} independent cases")
     return ", ".join([*notes, *["reweighted"] * rate.adjusted, *["too few"] * too_few(rate)])
 
 
@@ -95,6 +145,12 @@ def current_comparisons(report: Report) -> list[Comparison]:
 
 def cohort_name(cohort: Cohort) -> str:
     return words.cohort_name(cohort) if cohort else "Everyone"
+
+
+def place(cohort: Cohort) -> str:
+    """For a sentence."""
+    named = " and ".join(f"{dimension} {value}" for dimension, value in cohort.items())
+    return f"for {named}" if cohort else "overall"
 
 
 def too_few(rate: Rate) -> bool:
@@ -132,6 +188,16 @@ def frame(report: Report) -> str:
         return "all cases (a test set, without times)"
     start, end = report.frame.start, report.frame.end
     return window(report.frame) if start and end and start < end else "no decision is mature yet"
+
+
+def duration(text: str) -> str:
+    """
+    >>> duration("1w"), duration("36h")
+    ('1 week', '36 hours')
+    """
+    units = {"w": "week", "d": "day", "h": "hour", "m": "minute", "s": "second"}
+    parts = re.findall(r"([\d.]+) ?([wdhms])", text)
+    return " ".join(f"{amount} {units[unit]}{'s' * (amount != '1')}" for amount, unit in parts)
 
 
 def age(span: timedelta) -> str:

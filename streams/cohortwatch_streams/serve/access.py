@@ -35,9 +35,11 @@ class Access:
         offered = token_in_body.strip().encode() if token_in_body else _offered_token(request)
         accepted = [self.token, self.gate_token] if gate else [self.token]
         if not any(token and hmac.compare_digest(offered, token.encode()) for token in accepted):
+            # A page's refresh would wait at the browser's password prompt, and never learn why it failed.
+            scheme = "Bearer" if "X-Requested-With" in request.headers else "Basic"
             raise web.HTTPUnauthorized(
                 text="Send the token as a bearer token, or as the password with any user name.\n",
-                headers={hdrs.WWW_AUTHENTICATE: 'Basic realm="cohortwatch", charset="UTF-8"'},
+                headers={hdrs.WWW_AUTHENTICATE: f'{scheme} realm="cohortwatch", charset="UTF-8"'},
             )
 
 

@@ -23,11 +23,15 @@ def decide(report: Report | None, now: datetime, **wanted: str) -> Decision:
     """Promote only when the report is fresh and every comparison that matches `wanted` promotes."""
     if report is None:
         return Decision(verdict="hold", reasons=["There is no report yet."])
-    if stale := staleness(report, now):
-        return Decision(verdict="hold", reasons=[f"The report is stale. {stale}"], as_of=report.as_of)
-    if report.maturity and report.as_of is None:
-        return Decision(verdict="hold", reasons=["The workers are still reading history."])
+    if reason := why_all_hold(report, now):
+        return Decision(verdict="hold", reasons=[reason], as_of=report.as_of)
     return verdict_of(report, **wanted)
+
+
+def why_all_hold(report: Report, now: datetime) -> str | None:
+    if stale := staleness(report, now):
+        return f"The report is stale. {stale}"
+    return "The workers are still reading history." if report.maturity and report.as_of is None else None
 
 
 def verdict_of(report: Report, **wanted: str) -> Decision:

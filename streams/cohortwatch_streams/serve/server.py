@@ -1,8 +1,9 @@
 """The worker's HTTP server."""
 
 import asyncio
+import gzip
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 
 import msgspec
@@ -11,6 +12,8 @@ from aiohttp.typedefs import Handler
 
 from cohortwatch.errors import Failure
 from cohortwatch_streams.render.attention import staleness
+from cohortwatch_streams.render.page import html
+from cohortwatch_streams.render.page.addresses import Links
 from cohortwatch_streams.serve import pages
 from cohortwatch_streams.serve.access import Access, access_for
 from cohortwatch_streams.serve.exposition import CONTENT_TYPE, process_metrics
@@ -19,12 +22,12 @@ from cohortwatch_streams.serve.metrics import model_metrics, worker_metrics
 from cohortwatch_streams.serve.questions import parameters, question_in
 from cohortwatch_streams.serve.transfers import Transfers
 from cohortwatch_streams.status.renderings import Renderings
-from cohortwatch_streams.status.reports import ReportStore
+from cohortwatch_streams.status.reports import ReportStore, StampedReport
 from cohortwatch_streams.status.vitals import Vitals
 
-_PUBLIC = {"healthz", "readyz", "runbook", "charts"}
+_PUBLIC = {"healthz", "readyz", "runbook", "asset"}
 _HEADERS = {
-    "Content-Security-Policy": "frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
+    "Content-Security-Policy": "frame-ancestors 'none'; base-uri 'none'; form-action 'self'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
@@ -69,13 +72,14 @@ def _application(store: ReportStore, vitals: Mapping[str, Vitals], access: Acces
     app.add_routes(
         [
             web.get("/", site.index),
-            web.get("/_charts.js", site.charts, name="charts"),
+            web.get("/_static/{name}", site.asset, name="asset"),
             web.get("/runbook", site.runbook, name="runbook"),
             web.get("/metrics", site.metrics),
             web.get("/healthz", site.healthz, name="healthz"),
             web.get("/readyz", site.readyz, name="readyz"),
             web.get("/api/v1/monitors", site.monitors),
             web.get("/api/v1/monitors/{name}/report", site.report),
+            web.get("/api/v1/monitors/{name}/history", site.history),
             web.get("/api/v1/monitors/{name}/gate", site.gate),
             web.post("/api/v1/monitors/{name}/gate/verdict", site.answer, name="answer"),
             web.get(verdict, site.verdict, name="verdict"),
@@ -89,7 +93,8 @@ class _Site:
     def __init__(self, store: ReportStore, vitals: Mapping[str, Vitals], access: Access) -> None:
         self._store, self._access = store, access
         self._vitals = vitals
-        self._renderings = Renderings()
+        self._renderings, self._pages = Renderings[bytes](), Renderings[pages.Page]()
+        self._alertmanager = pages.alertmanager_url()
 
     async def healthz(self, _: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -109,33 +114,62 @@ class _Site:
         return web.Response(body=body, headers={hdrs.CONTENT_TYPE: CONTENT_TYPE})
 
     async def index(self, request: web.Request) -> web.Response:
-        if "monitor" in request.query:
-            return await self._page(self._known(request.query["monitor"]))
-        names = list(self._store.monitors)
-        if len(names) == 1:
-            return await self._page(names[0])
-        reports = dict(zip(names, await asyncio.gather(*map(self._store.report, names)), strict=True))
-        return _html(await asyncio.to_thread(pages.index, reports))
+        names = list(self._vitals)  # those of unreadable files too
+        name = request.query.get("monitor", names[0] if len(names) == 1 else None)
+        if name is None:
+            stamps = dict(zip(names, await asyncio.gather(*map(self._latest, names)), strict=True))
+            states = {name: self._state(name, stamped) for name, stamped in stamps.items()}
+            source = stamps, [state.cause for state in states.values()]
+            return _sent(request, await self._pages.get("index", source, lambda: pages.index(states)))
+        if name not in names:
+            return _sent(request, await asyncio.to_thread(pages.unknown_monitor, name))
+        stamped, links = await self._latest(name), Links(name, alertmanager=self._alertmanager)
+        state, query = self._state(name, stamped), dict(request.query)
 
-    async def charts(self, _: web.Request) -> web.Response:
-        body = await self._renderings.get("charts", None, pages.charts)
-        headers = {"Cache-Control": "max-age=86400"}
-        return web.Response(body=body, content_type="text/javascript", charset="utf-8", headers=headers)
+        def render() -> pages.Page:
+            return pages.view(
+                links, state, stamped.details_for(self._store.monitors[name]) if stamped else None, query
+            )
 
-    async def runbook(self, _: web.Request) -> web.Response:
-        return _html(await self._renderings.get("runbook", None, pages.runbook))
+        return _sent(
+            request, await self._pages.get(links.to() + request.query_string, (stamped, state.cause), render)
+        )
+
+    async def asset(self, request: web.Request) -> web.Response:
+        name = request.match_info["name"]
+        if name not in html.ASSETS:
+            raise web.HTTPNotFound
+        page = await self._pages.get(name, None, lambda: pages.asset(name))
+        response = _sent(request, page, "text/css" if name.endswith(".css") else "text/javascript")
+        # During an upgrade, another release's worker may get the request. Its answer must not be kept.
+        if request.query.get("v") == html.digest(name):
+            response.headers[hdrs.CACHE_CONTROL] = "public, max-age=31536000, immutable"
+        return response
+
+    async def runbook(self, request: web.Request) -> web.Response:
+        return _sent(request, await self._pages.get("runbook", None, pages.runbook))
 
     async def monitors(self, request: web.Request) -> web.Response:
         parameters(request)
         return _json({"monitors": list(self._store.monitors)})
 
     async def report(self, request: web.Request) -> web.Response:
+        return await self._part_of_report(request, StampedReport.encoded)
+
+    async def history(self, request: web.Request) -> web.Response:
+        return await self._part_of_report(
+            request, lambda stamped: msgspec.json.encode(stamped.report.history)
+        )
+
+    async def _part_of_report(
+        self, request: web.Request, encode: Callable[[StampedReport], bytes]
+    ) -> web.Response:
         parameters(request)
         stamped = await self._store.latest(self._known(request.match_info["name"]))
         if stamped is None:
             cause = self._vitals[request.match_info["name"]].cause
             return _json({"error": cause or "there is no report yet"}, status=503)
-        body = await asyncio.to_thread(stamped.encoded)
+        body = await asyncio.to_thread(encode, stamped)
         stale = staleness(stamped.report, datetime.now(UTC))
         headers = {"Cohortwatch-Stale": stale} if stale else {}
         return web.Response(body=body, content_type="application/json", headers=headers)
@@ -155,10 +189,11 @@ class _Site:
         verdict = (await self._decide(request, parameters(request, SELECTORS))).verdict
         return _json({"verdict": verdict}, status=200 if verdict == request.match_info["verdict"] else 412)
 
-    async def _page(self, name: str) -> web.Response:
-        stamped = await self._store.latest(name)
-        report = stamped.report if stamped else None
-        return _html(await self._renderings.get(f"page/{name}", stamped, lambda: pages.status(name, report)))
+    async def _latest(self, name: str) -> StampedReport | None:
+        return await self._store.latest(name) if name in self._store.monitors else None
+
+    def _state(self, name: str, stamped: StampedReport | None) -> pages.State:
+        return pages.State(stamped.report if stamped else None, self._vitals[name].cause)
 
     async def _decide(self, request: web.Request, selectors: dict[str, str]) -> Decision:
         report = await self._store.report(self._known(request.match_info["name"]))
@@ -174,5 +209,10 @@ def _json(value: object, status: int = 200) -> web.Response:
     return web.Response(body=msgspec.json.encode(value), status=status, content_type="application/json")
 
 
-def _html(body: bytes) -> web.Response:
-    return web.Response(body=body, content_type="text/html", charset="utf-8")
+def _sent(request: web.Request, page: pages.Page, kind: str = "text/html") -> web.Response:
+    headers, body = {"Vary": "Accept-Encoding"}, page.gzipped
+    if "gzip" in request.headers.get(hdrs.ACCEPT_ENCODING, ""):
+        headers["Content-Encoding"] = "gzip"
+    else:
+        body = gzip.decompress(body)
+    return web.Response(body=body, status=page.status, content_type=kind, charset="utf-8", headers=headers)

@@ -4,6 +4,9 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
 
 # A page states the report's age, so it is not kept for long even when the report stays the same.
 KEEP_SECONDS = 5
@@ -14,9 +17,9 @@ MOST_KEPT = 64  # every search has a key of its own
 
 
 @dataclass
-class _Rendering:
+class _Rendering(Generic[T]):
     source: object
-    result: asyncio.Future[tuple[bytes, float]]  # the body, and the CPU-seconds that it took
+    result: asyncio.Future[tuple[T, float]]  # the body, and the CPU-seconds that it took
     made: float = field(default_factory=time.monotonic)
 
     def serves(self, source: object) -> bool:
@@ -30,11 +33,11 @@ class _Rendering:
         return source == self.source and age < KEEP_SECONDS
 
 
-class Renderings:
+class Renderings(Generic[T]):
     def __init__(self) -> None:
-        self._kept: dict[str, _Rendering] = {}
+        self._kept: dict[str, _Rendering[T]] = {}
 
-    async def get(self, key: str, source: object, render: Callable[[], bytes]) -> bytes:
+    async def get(self, key: str, source: object, render: Callable[[], T]) -> T:
         """The result of `render`, or that of a recent rendering for the same key."""
         kept = self._kept.pop(key, None)
         if kept is None or not kept.serves(source):
@@ -45,6 +48,6 @@ class Renderings:
         return (await asyncio.shield(kept.result))[0]
 
 
-def costed(work: Callable[[], bytes]) -> tuple[bytes, float]:
+def costed(work: Callable[[], T]) -> tuple[T, float]:
     began = time.thread_time()
     return work(), time.thread_time() - began

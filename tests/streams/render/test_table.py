@@ -18,7 +18,7 @@ def test_it_opens_with_what_needs_attention_and_the_frame():
 
 def test_every_rate_stands_with_its_counts():
     report = demo_report()
-    lines = section(render_table(report), "False-negative rate (budget: at most 12.0%)")[2:]
+    lines = section(render_table(report), "False-negative rate (budget: at most 12%)")[2:]
     for line, row in zip(lines, report.cohorts, strict=True):
         rate = row.metrics["false_negative_rate"]
         counts = [row.version, f"{rate.numerator:,}", "of", f"{rate.denominator:,}", f"{rate.estimate:.1%}"]

@@ -16,7 +16,7 @@ RATE = Scale(MetricInfo(name="recall", title="recall", better="higher"))
         (None, "undefined"),
         (0.0, "0.0%"),
         (1.0, "100.0%"),
-        (2e-6, "0.0002%"),
+        (2e-6, "0.00020%"),
         (0.99999, "99.999%"),
         (0.25, "25.0%"),
     ],
@@ -37,4 +37,4 @@ def test_a_printed_interval_contains_the_real_one_and_little_more(edges):
 
 def test_a_numeric_metric_is_no_percentage():
     scale = Scale(MetricInfo(name="brier_score", title="Brier score", better="lower", numeric=True))
-    assert (scale.value(0.125), scale.counts(12.5, 100)) == ("0.125", "n = 100")
+    assert (scale.value(0.125), scale.counts(12.5, 100)) == ("0.125", "100 cases")

@@ -140,7 +140,7 @@ def serving(*monitors, port=0, open_access=False):
             store=store,
             vitals=vitals,
             run=run,
-            publish=lambda report: run(store.publish(report)),
+            publish=lambda *evaluation: run(store.publish(*evaluation)),
             get=lambda path, **options: fetch(port, path, **options),
         )
     finally:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from cohortwatch_streams.serve import abridge, metrics, pages, transfers
+from cohortwatch_streams.serve import abridge, metrics, transfers
 from tests.services import wait_until
 from tests.streams.serve.samples import cohort, finding, monitor, report, serving, version
 
@@ -20,10 +20,12 @@ def huge():
     return report(cohorts=rows, versions=list(map(version, versions)), findings=[finding(cohorts[-1])])
 
 
-def test_a_page_says_what_it_leaves_out_and_keeps_what_was_found(huge):
-    page = pages.status("claims", huge).decode()
-    assert len(page) < 15e6
-    assert "This page leaves out 90,520 of 98,020 rows of cohorts" in page
+def test_a_page_is_small_and_what_is_abridged_keeps_what_was_found(huge):
+    with serving(monitor()) as site:
+        site.publish(huge)
+        page = site.get("/").text
+    assert len(page) < 300_000
+    assert "Search and sort all 4,901 cohorts" in page and "region r69 and shop s69" in page
     shown, _ = abridge.abridged(huge, abridge.Rows(21, 1, 1))
     assert [(row.version, row.cohort) for row in shown.cohorts if row.cohort] == [
         ("v1", huge.findings[0].cohort)

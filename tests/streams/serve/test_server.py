@@ -110,7 +110,7 @@ def test_a_token_guards_all_but_the_probes_and_the_runbook(monkeypatch, tmp_path
                 assert site.get(path, Authorization=right).status == 200
             opened = site.get(path, Authorization=basic("flagger")).status == 200
             assert opened == path.endswith("/promote")
-        assert [site.get(path).status for path in ("/healthz", "/runbook", "/_charts.js")] == [200] * 3
+        assert [site.get(path).status for path in ("/healthz", "/runbook", "/_static/charts.js")] == [200] * 3
 
 
 def test_without_a_token_only_loopback_names_are_answered(site):

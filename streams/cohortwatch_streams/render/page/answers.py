@@ -1,0 +1,37 @@
+"""A finding in the short answers of its card: what was measured, against what, and how sure it is."""
+
+from cohortwatch.report.model import Finding, Report
+from cohortwatch_streams.render.wording import Scale, duration, metric_named, plural
+
+
+def measured(report: Report, finding: Finding) -> str:
+    scale = Scale(metric_named(report, finding.metric), gain=finding.kind == "comparison")
+    counts = scale.counts(finding.numerator, finding.denominator)
+    if finding.kind == "comparison":
+        counts = plural(finding.denominator, "case")
+    if finding.basis == "forecast":
+        counts = f"an expected {counts}"
+    if finding.estimate is None:
+        return f"{scale.interval(finding.lower, finding.upper)} ({counts} so far)"
+    return f"{scale.value(finding.estimate)} ({counts})"
+
+
+def against(report: Report, finding: Finding) -> str:
+    metric, reference = metric_named(report, finding.metric), finding.reference
+    if finding.kind == "comparison":
+        return f"a gain where a loss of {Scale(metric, gain=True).limit(finding.limit or 0)} is tolerated"
+    if reference is None:
+        return f"against a budget of {Scale(metric).limit(finding.limit or 0)}"
+    counts = Scale(metric).counts(reference.numerator, reference.denominator)
+    level = "the rate" if reference.estimate is None else Scale(metric).value(reference.estimate)
+    return f"against {level} ({counts}) of {reference.name}"
+
+
+def sureness(finding: Finding) -> str:
+    if finding.basis == "forecast":
+        return "It is a forecast from the model's scores. The labels are yet to come."
+    if finding.age:
+        return f"It rests on the labels of the first {duration(finding.age)}. Later ones could overturn it."
+    if finding.certainty == "suspected":
+        return "The labelled cases break the rule, but labels that are missing could overturn that."
+    return "The rule is broken by more than chance can explain."

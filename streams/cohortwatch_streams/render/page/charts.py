@@ -1,0 +1,51 @@
+"""What `charts.js` draws: a metric period by period, at one or two lengths of period."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cohortwatch.instants import SECOND, parse_duration
+from cohortwatch.report.model import MetricInfo, Series, Window
+from cohortwatch_streams.render.wording import Scale, duration
+
+_COLUMNS = ("numerator", "denominator", "estimate", "lower", "upper", "worst_lower", "worst_upper")
+
+
+def trend_chart(
+    metric: MetricInfo,
+    series: Sequence[Series],
+    colours: Mapping[str, str],
+    limits: Sequence[float],
+) -> dict[str, Any] | None:
+    """None if there is nothing to draw."""
+    by_period: dict[str, list[dict[str, Any]]] = {}
+    for each in series:
+        if any(each.denominator):
+            line = {"name": each.version, "colour": colours[each.version]}
+            starts = {"start": [int(start.timestamp()) for start in each.start]}
+            columns = {name: list(map(_short, getattr(each, name))) for name in _COLUMNS}
+            by_period.setdefault(each.period, []).append(line | starts | columns)
+    if not by_period:
+        return None
+    lengths = {period: {"day": "1d", "week": "1w"}.get(period, period) for period in by_period}
+    levels = [
+        {"period": duration(length), "seconds": parse_duration(length) / SECOND, "lines": by_period[period]}
+        for period, length in sorted(lengths.items(), key=lambda item: parse_duration(item[1]))
+    ]
+    scale = Scale(metric)
+    return {
+        "title": metric.title,
+        "factor": scale.factor,
+        "unit": scale.unit,
+        "limits": limits,
+        "levels": levels,
+    }
+
+
+def shaded(chart: dict[str, Any] | None, window: Window) -> dict[str, Any] | None:
+    """The same chart with a finding's window marked, and opening on that and the time before it."""
+    return chart and chart | {"shaded": [edge and edge.timestamp() for edge in (window.start, window.end)]}
+
+
+def _short(value: float | None) -> float | None:
+    """Five significant digits halve a chart's size, and no reader sees more."""
+    return float(f"{value:.5g}") if isinstance(value, float) else value

@@ -1,0 +1,187 @@
+"""The rows of each forest plot: across cohorts, across the windows of one cohort, and of a comparison."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cohortwatch.confidence.wealth import Floats
+from cohortwatch.report.model import (
+    Cohort,
+    CohortReport,
+    Comparison,
+    Finding,
+    Gain,
+    MetricInfo,
+    Rate,
+    Series,
+    Window,
+)
+from cohortwatch_streams.render import wording
+from cohortwatch_streams.render.page.addresses import Links, window_title
+from cohortwatch_streams.render.page.charts import shaded, trend_chart
+from cohortwatch_streams.render.page.figures import Figures, Key, key_of
+from cohortwatch_streams.render.page.forest import Forest, Row, Tag
+from cohortwatch_streams.render.page.ordering import concern_of
+from cohortwatch_streams.render.wording import Scale, plural
+
+_COLOURS = 5
+_LATELY = {"budget": "lately outside budget", "gap": "lately far from others", "change": "lately changed"}
+_GAIN_TAGS = {"better": Tag("better", "promote"), "worse": Tag("worse", "reject")}
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One metric of one cohort."""
+
+    metric: MetricInfo
+    forest: Forest
+    chart: dict[str, Any] | None
+
+    def shading(self, finding: Finding) -> "Panel":
+        return replace(self, chart=shaded(self.chart, finding.window))
+
+
+class Tables:
+    def __init__(self, figures: Figures, links: Links) -> None:
+        self.figures, self._report, self._links = figures, figures.report, links
+
+    @cached_property
+    def colours(self) -> dict[str, str]:
+        return {each.name: f"version-{at % _COLOURS}" for at, each in enumerate(self._report.versions)}
+
+    def rate_rows(self, metric: MetricInfo, rows: Sequence[CohortReport], window: Window | None) -> list[Row]:
+        """For rows of one version."""
+        rates = self.figures.rates(metric.name, rows, window)
+        return [self._rate_row(metric, row, rate) for row, rate in zip(rows, rates, strict=True)]
+
+    def across_cohorts(
+        self, metric: MetricInfo, versions: Sequence[str], cohorts: Sequence[Cohort], window: Window | None
+    ) -> list[Row]:
+        """Each cohort with its versions together."""
+        places = {key_of(cohort): place for place, cohort in enumerate(cohorts)}
+        parts = (self.rate_rows(metric, self.figures.rows_of(name, cohorts), window) for name in versions)
+        return sorted(
+            (row for part in parts for row in part), key=lambda row: places[key_of(row.cohort or {})]
+        )
+
+    def standings(
+        self, metric: MetricInfo, version: str, window: Window | None
+    ) -> tuple[Floats, Floats, Floats]:
+        """For all the version's rows: cases, estimates and concern."""
+        cases, estimates = self.figures.estimates(metric.name, version, window)
+        rows = self.figures.rows(version) if self._report.findings else []
+        found = [place for place, row in enumerate(rows) if self._findings(metric, row)]
+        return cases, estimates, concern_of(metric, cases, estimates, found)
+
+    def panels(self, cohorts: Sequence[Cohort]) -> list[list[Panel]]:
+        """For each cohort, every metric. The core is asked about all at once, which is much quicker."""
+        panels: list[list[Panel]] = [[] for _ in cohorts]
+        rows = {version: self.figures.rows_of(version, cohorts) for version in self.figures.versions}
+        for metric in self._report.metrics:
+            lines = self._across_windows(metric, rows)
+            for own, cohort, series in zip(
+                panels, cohorts, self.figures.trends(metric, cohorts), strict=True
+            ):
+                forest = Forest(Scale(metric), lines.get(key_of(cohort), []))
+                own.append(Panel(metric, forest, self.chart(metric, cohort, series)))
+        return panels
+
+    def chart(self, metric: MetricInfo, cohort: Cohort, series: Sequence[Series]) -> dict[str, Any] | None:
+        return trend_chart(metric, series, self.colours, _budget(metric, cohort))
+
+    def gain_row(self, comparison: Comparison, gain: Gain) -> Row:
+        undecided = Tag("undecided: holds it back", "hold") if gain.blocks else Tag("undecided")
+        return Row(
+            cohort=gain.cohort,
+            label="",
+            counts=plural(gain.denominator, "case"),
+            values=gain,
+            colour=_GAIN_TAGS.get(gain.verdict, undecided).tone or "neutral",
+            limits=[-comparison.tolerance if gain.cohort else 0],
+            tags=[_GAIN_TAGS.get(gain.verdict, undecided)],
+            note=wording.obstacle(gain).partition("; ")[2],
+            few=gain.denominator < wording.FEW,
+        )
+
+    def _across_windows(
+        self, metric: MetricInfo, rows: dict[str, list[CohortReport]]
+    ) -> dict[Key, list[Row]]:
+        lines: dict[Key, list[Row]] = {}
+        several = len(self._report.versions) > 1
+        for version, own in rows.items():
+            for name in self.figures.windows:
+                window = self.figures.window(metric.name, name)
+                if window and not self.figures.cuts(version, window):
+                    continue
+                label = f"{version}, " * several + window_title(name).lower()
+                for row in self.rate_rows(metric, own, window):
+                    ended = window and isinstance(row.values, Rate) and not row.values.denominator
+                    if not ended or version == self.figures.versions[0]:
+                        line = replace(row, cohort=None, label=label, tags=[])
+                        lines.setdefault(key_of(row.cohort or {}), []).append(line)
+            for entry in own:
+                if line_ahead := self._forecast_row(metric, entry, f"{version}, " * several + "forecast"):
+                    lines[key_of(entry.cohort)].append(line_ahead)
+        return lines
+
+    def _rate_row(self, metric: MetricInfo, row: CohortReport, rate: Rate) -> Row:
+        findings = self._findings(metric, row)
+        return Row(
+            cohort=row.cohort,
+            label=row.version if len(self._report.versions) > 1 else "",
+            counts=Scale(metric).counts(rate.numerator, rate.denominator),
+            values=rate,
+            colour=self.colours[row.version],
+            limits=_budget(metric, row.cohort),
+            tags=[
+                Tag(f"{f.certainty}: {_LATELY[f.kind]}", f.certainty, self._links.to(finding=f.id))
+                for f in findings
+            ],
+            note=wording.caveat(row, metric, rate),
+            few=wording.too_few(rate),
+        )
+
+    def _forecast_row(self, metric: MetricInfo, row: CohortReport, label: str) -> Row | None:
+        if (forecast := row.metrics[metric.name].forecast) is None:
+            return None
+        record = f"its range held {forecast.held} of {plural(forecast.checks, 'time')}"
+        return Row(
+            cohort=None,
+            label=label,
+            counts=f"{row.pending:,} too recent to judge",
+            values=forecast,
+            colour=f"{self.colours[row.version]} forecast",
+            limits=_budget(metric, row.cohort),
+            note=f"from scores, not measured; {record if forecast.checks else 'not yet put to the test'}",
+        )
+
+    def _findings(self, metric: MetricInfo, row: CohortReport) -> list[Finding]:
+        """A comparison's are about a gain, and stand with the comparison."""
+        return [
+            finding
+            for finding in self.figures.findings.get(key_of(row.cohort), ())
+            if finding.metric == metric.name and finding.kind != "comparison"
+            if row.version in (finding.version, *(each.version for each in finding.versions))
+        ]
+
+
+def gain_standings(comparison: Comparison) -> tuple[Floats, Floats, Floats]:
+    """For all its cohorts: cases, estimates and concern, which is for losses, then for what holds it back."""
+    gains = comparison.cohorts
+    cases, estimates, at_best = (
+        np.array([getattr(gain, name) for gain in gains], float)
+        for name in ("denominator", "estimate", "upper")
+    )
+    at_fault = np.array(
+        [(gain.verdict == "worse") + (gain.blocks or gain.verdict == "worse") for gain in gains]
+    )
+    worst_first = np.argsort(np.argsort(-np.nan_to_num(at_best, nan=np.inf))) / max(len(gains), 1)
+    return cases, estimates, at_fault + worst_first
+
+
+def _budget(metric: MetricInfo, cohort: Cohort) -> list[float]:
+    own = [limit for each in metric.cohort_budgets if each.cohort == cohort for limit in (each.min, each.max)]
+    return [limit for limit in own or (metric.budget_min, metric.budget_max) if limit is not None]

@@ -1,0 +1,1 @@
+from tests.streams.render.browsers import browser, context, desktop, paper, reader, screen  # noqa: F401
