@@ -86,6 +86,11 @@ class Alerts:
         )
         return replace(report, findings=list(map(renamed, report.findings)), history=history)
 
+    def announced(self, finding_id: str) -> Finding | None:
+        """An open finding, as its latest event had it."""
+        stored = self._state.open.get(finding_id)
+        return None if stored is None else msgspec.convert(stored, Finding)
+
     def sent(self) -> Entry:
         self._state.outbox = []
         return self._entry()

@@ -1,11 +1,12 @@
 """Counting whole files, with the same join state that a worker's shard keeps."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from cohortwatch import limits
+from cohortwatch.aggregates.declarations import Cases
 from cohortwatch.aggregates.ledger import Ledger
 from cohortwatch.aggregates.ledgers import Ledgers
 from cohortwatch.errors import BadInput
@@ -14,6 +15,7 @@ from cohortwatch.join.state import JoinState
 from cohortwatch.join.versions import MOST_VERSIONS
 from cohortwatch.mapping.facts import Attributes, F, Labels, Predictions, VersionCodes
 from cohortwatch.mapping.mapped import Mapped
+from cohortwatch.monitor.inputs import Side
 from cohortwatch.monitor.spec import Monitor
 
 _END_OF_TIME = np.iinfo(np.int64).max
@@ -27,9 +29,15 @@ def take_census(
     attributes: Iterable[Mapped[Attributes]] = (),
 ) -> Ledger:
     """The counts of all events up to and including `as_of`."""
-    census = _Census(monitor, predictions, labels, attributes)
-    until = _END_OF_TIME if as_of is None else as_of
-    return census.add(Events.each(facts[facts.time <= until] for facts in census.events))
+    return _Census(monitor, predictions, labels, attributes).add_until(as_of)
+
+
+def census_with_cases(
+    monitor: Monitor, sides: Mapping[Side, Iterable[Mapped[Any]]], as_of: int | None
+) -> tuple[Ledger, Cases, VersionCodes]:
+    """The same counts, and the cases that they are of."""
+    census = _Census(monitor, sides["predictions"], sides["labels"], sides.get("attributes", ()))
+    return census.add_until(as_of), *census.state.cases()
 
 
 def replay(
@@ -50,14 +58,18 @@ def replay(
 
 class _Census:
     def __init__(self, monitor: Monitor, *sides: Iterable[Mapped[Any]]) -> None:
-        self._state = JoinState(monitor, live_versions=MOST_VERSIONS)
+        self.state = JoinState(monitor, live_versions=MOST_VERSIONS)
         self._ledgers = Ledgers(monitor)
         self._versions = VersionCodes()
         self.events = Events.each(map(self._gather, Events.none(monitor.task), sides))
-        self._state.summary.tally("after_as_of", self.events.size)
+        self.state.summary.tally("after_as_of", self.events.size)
+
+    def add_until(self, as_of: int | None) -> Ledger:
+        until = _END_OF_TIME if as_of is None else as_of
+        return self.add(Events.each(facts[facts.time <= until] for facts in self.events))
 
     def add(self, events: Events) -> Ledger:
-        state = self._state
+        state = self.state
         state.add(events, self._versions.names)
         state.take_changes()
         state.summary.tally("after_as_of", -events.size)
@@ -73,9 +85,9 @@ class _Census:
         for batch in batches:
             named = isinstance(batch.facts, Predictions)
             facts.append(self._versions.adopt(batch.facts, batch.versions) if named else batch.facts)  # type: ignore[arg-type]
-            self._state.summary.tally("rejected", len(batch.refusals))
-            self._state.summary.tally("filtered", len(batch.filtered))
-            self._state.summary.tally("empty_labels", len(batch.empty))
+            self.state.summary.tally("rejected", len(batch.refusals))
+            self.state.summary.tally("filtered", len(batch.filtered))
+            self.state.summary.tally("empty_labels", len(batch.empty))
             if len(self._versions.names) > MOST_VERSIONS:
                 raise BadInput(
                     f"more than {MOST_VERSIONS:,} model versions; "

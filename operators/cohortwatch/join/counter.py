@@ -1,6 +1,6 @@
 """From joined cases to counts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -37,9 +37,24 @@ class CaseCounter:
         counts = Counts()
         if not events.size:
             return counts
-        listed_codes, codes = np.fromiter(listed, np.uint32), VersionCodes(listed)
-        pairing, classes = Pairing(self._monitor, codes), self._monitor.class_count
-        for piece in events.in_pieces(_PIECE):
+        codes = VersionCodes(listed)
+        pairing = Pairing(self._monitor, codes)
+        for cases in self._cases_of(events.in_pieces(_PIECE), listed, codes, counts):
+            self._count_versions(counts, cases, codes)
+            self._count_pairs(counts, cases, codes, pairing)
+        return counts
+
+    def cases(self, events: Events, listed: Mapping[int, str]) -> tuple[Cases, VersionCodes]:
+        """Those that `count` would count, by id."""
+        codes = VersionCodes(listed)
+        return next(self._cases_of([events], listed, codes, Counts())), codes
+
+    def _cases_of(
+        self, pieces: Iterable[Events], listed: Mapping[int, str], codes: VersionCodes, counts: Counts
+    ) -> Iterator[Cases]:
+        """The eligible cases of each piece. What else there is to count of it goes into `counts`."""
+        listed_codes, classes = np.fromiter(listed, np.uint32), self._monitor.class_count
+        for piece in pieces:
             cases, tallies, orphans = join(self._monitor, piece, self._past)
             if max(cases.label.max(initial=0), cases.predictions.predicted.max(initial=0)) >= classes:
                 raise Unreadable("another worker's monitor file has more `classes`; restart with that file")
@@ -59,10 +74,7 @@ class CaseCounter:
                 cases = cases[np.flatnonzero(known & eligible)]
             placed, conflicts = self._placement.place(cases.predictions, piece.attributes)
             counts.tally("conflicts", conflicts)
-            cases = replace(cases, predictions=self._by_their_thresholds(placed, codes))
-            self._count_versions(counts, cases, codes)
-            self._count_pairs(counts, cases, codes, pairing)
-        return counts
+            yield replace(cases, predictions=self._by_their_thresholds(placed, codes))
 
     def _by_their_thresholds(self, facts: Predictions, codes: VersionCodes) -> Predictions:
         """From the time of a threshold change, a case is decided anew and belongs to a version of its own."""

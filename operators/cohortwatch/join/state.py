@@ -11,6 +11,7 @@ import numpy as np
 
 from cohortwatch import limits
 from cohortwatch.aggregates.arrivals import label_feed_end
+from cohortwatch.aggregates.declarations import Cases
 from cohortwatch.aggregates.histogram import sum_by_key
 from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.aggregates.rollup import rolled_ends, rolled_up
@@ -24,7 +25,7 @@ from cohortwatch.join.past import Past
 from cohortwatch.join.rules import is_earliest_of_its_case
 from cohortwatch.join.runs import SortedRuns
 from cohortwatch.join.versions import MOST_VERSIONS, Admission, listed_name
-from cohortwatch.mapping.facts import INELIGIBLE, F, Predictions
+from cohortwatch.mapping.facts import INELIGIBLE, F, Predictions, VersionCodes
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.schema.layout import encoding_of
 
@@ -71,6 +72,10 @@ class JoinState:
 
     def facts(self) -> Events:
         return Events.each(side.all() for side in self._sides)
+
+    def cases(self) -> tuple[Cases, VersionCodes]:
+        """The open ones that count, by id."""
+        return self._counter.cases(self.facts().distinct(), self.summary.versions)
 
     def known(self, events: Events) -> Events:
         """The open facts of these events' ids."""

@@ -52,10 +52,16 @@ class Review:
         return self.evaluate()[0]
 
     def evaluate(self) -> tuple[Report, Details]:
-        ledger = take_census(self.monitor, *self._events(), self.as_of, self._read("attributes"))
+        ledger = take_census(
+            self.monitor, *self._decided_and_labelled(), self.as_of, self._read("attributes")
+        )
         reporter = Reporter(self.monitor)
-        report, details = reporter.evaluate(ledger, self._end, labels_complete=self.as_of is not None)
+        report, details = reporter.evaluate(ledger, self.end, labels_complete=self.as_of is not None)
         return with_verdicts(report, past_verdicts(self.monitor, ledger, report)), details
+
+    def events(self) -> dict[Side, Iterable[Mapped[Any]]]:
+        predictions, labels = self._decided_and_labelled()
+        return {"predictions": predictions, "labels": labels, "attributes": self._read("attributes")}
 
     def corrections(self) -> list[Correction]:
         labels = Labels.concatenate(
@@ -85,10 +91,10 @@ class Review:
         reporter, recorder = Reporter(self.monitor), BacktestRecorder(self.monitor.name)
         # The steps are known only once `replay` has read the exports.
         steps, instants = tee(self._steps(every))
-        ledgers = replay(self.monitor, *self._events(), steps, self._read("attributes"))
+        ledgers = replay(self.monitor, *self._decided_and_labelled(), steps, self._read("attributes"))
         for ledger, instant in zip(ledgers, instants, strict=True):
             self.progress(f"replayed up to {format_instant(instant)}")
-            if instant == self._end:
+            if instant == self.end:
                 report = reporter.report(ledger, instant, labels_complete=self.as_of is not None)
                 comparisons, findings = report.comparisons, report.findings
                 recorder.result.blind_spots = report.blind_spots
@@ -98,7 +104,7 @@ class Review:
         return recorder.result
 
     def _steps(self, every: int | None) -> Iterator[int]:
-        end, bucket = self._end, self.monitor.bucket_us
+        end, bucket = self.end, self.monitor.bucket_us
         if end is None or not self._times:
             raise self._no_events()
         start = min(self._times)
@@ -116,12 +122,13 @@ class Review:
         return BadInput(f"{self.exports['predictions'].name}: holds no events")
 
     @property
-    def _end(self) -> int | None:
+    def end(self) -> int | None:
+        """The time of the report, once the events have been read."""
         if self.as_of is not None or not self._times:
             return self.as_of
         return end_of_export(self.monitor, max(self._times))
 
-    def _events(self) -> tuple[Iterable[Mapped[Any]], Iterable[Mapped[Any]]]:
+    def _decided_and_labelled(self) -> tuple[Iterable[Mapped[Any]], Iterable[Mapped[Any]]]:
         """The label of a decision after `as_of` is after it too, whatever time it has, and so no orphan."""
         predictions, labels, as_of = self._read("predictions"), self._read("labels"), self.as_of
         if as_of is None:

@@ -24,13 +24,8 @@ async def stored_revisions(monitor: Monitor, options: Mapping[str, Any]) -> list
 
 async def stored_shard(monitor: Monitor, options: Mapping[str, Any], number: int, first: Revision) -> Shard:
     """A copy of a shard, as it will be once it has taken all that it has been sent."""
-    topics, log = Topics.of(monitor), dict[bytes, bytes]()
-    async for chunk in _read(options, TopicPartition(topics.cases.name, number)):
-        for record in chunk:
-            if record.value is None:
-                log.pop(record.key, None)
-            else:
-                log[record.key] = record.value
+    topics = Topics.of(monitor)
+    log = await stored_journal(options, TopicPartition(topics.cases.name, number))
     shard, waiting = Shard(monitor, first, number, uuid.uuid4().hex, log), 0
     async for chunk in _read(options, TopicPartition(topics.facts.name, number), shard.cursor):
         shard.receive((record.value for record in chunk), chunk[-1].offset + 1)
@@ -40,6 +35,17 @@ async def stored_shard(monitor: Monitor, options: Mapping[str, Any], number: int
             waiting = 0
     shard.join()
     return shard
+
+
+async def stored_journal(options: Mapping[str, Any], tp: TopicPartition) -> dict[bytes, bytes]:
+    log: dict[bytes, bytes] = {}
+    async for chunk in _read(options, tp):
+        for record in chunk:
+            if record.value is None:
+                log.pop(record.key, None)
+            else:
+                log[record.key] = record.value
+    return log
 
 
 async def _read(options: Mapping[str, Any], tp: TopicPartition, start: int = 0) -> AsyncIterator[list[Any]]:
