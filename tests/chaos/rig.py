@@ -179,7 +179,7 @@ def run(faults, seed, say=print, kinds=EACH_KIND, cluster=None):
             "faults": dict(Counter(fault.__name__ for fault in schedule)),
             "events": len(rig.feed.predictions) + len(rig.feed.labels),
             "aborted transactions": rig.feed.aborted,
-            "fetchers revived": logs.count("Fetching had stopped"),
+            "fetchers revived": re.findall("Fetching had stopped (.*);", logs),
             "writers fenced": logs.count("reading it again"),
             "workers that gave up": rig.exits,
             "monitors restarted": Counter(re.findall("will retry: (.{0,60})", logs)),

@@ -5,6 +5,7 @@ import gc
 import weakref
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import NoOffsetForPartitionError
 from confluent_kafka import Producer
 from faust.types import TP
 
@@ -54,6 +55,22 @@ def test_fetches_start_at_the_cursor_and_leave_out_aborted_records(kafka):
 
     committed = ["000", "001", "002", "110", "111", "112"]
     assert asyncio.run(collect()) == [committed, committed[1:], committed[3:]]
+
+
+def test_a_partition_whose_offset_is_asked_for_under_two_leaders_does_not_end_fetching(kafka):
+    tp = TopicPartition(kafka.create_topic(unique("moved")), 0)
+
+    async def errors():
+        options = {"group_id": tp.topic, "auto_offset_reset": "none"}
+        async with AIOKafkaConsumer(bootstrap_servers=kafka.address, **options) as consumer:
+            consumer.assign([tp])
+            fetcher, assignment = consumer._fetcher, consumer._subscription.subscription.assignment
+            await asyncio.gather(
+                *(fetcher._update_fetch_positions(assignment, node, [tp]) for node in (1, 2))
+            )
+            return [type(each._error) for each in fetcher._records.values()]
+
+    assert asyncio.run(errors()) == [NoOffsetForPartitionError]
 
 
 def test_a_delivery_that_faust_drops_comes_again(kafka, monkeypatch):

@@ -15,7 +15,7 @@ import aiokafka.conn
 import aiokafka.consumer.fetcher
 import google_crc32c
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.consumer.fetcher import FetchResult
+from aiokafka.consumer.fetcher import Fetcher, FetchError, FetchResult
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 from aiokafka.record.default_records import DefaultRecordBatch
 from aiokafka.record.memory_records import MemoryRecords
@@ -87,6 +87,15 @@ class _Response:
             at = end
 
 
+def _set_error(fetcher: Fetcher, tp: TopicPartition, error: Exception) -> None:
+    """aiokafka asserts that it holds nothing for the partition, and that can end its fetching task.
+
+    That happens when a leader moves while the group's offset is awaited: it asks once for each leader.
+    """
+    fetcher._records.setdefault(tp, FetchError(error=error, backoff=fetcher._prefetch_backoff))
+
+
+Fetcher._set_error = _set_error
 aiokafka.consumer.fetcher.MemoryRecords = _Response
 # At its default of 64 KiB, a connection pauses and resumes its socket at every read of a large response.
 aiokafka.conn.READER_LIMIT = 32 << 20
@@ -136,7 +145,7 @@ async def fetch(consumer: AIOKafkaConsumer, cursors: Mapping[TP, int], timeout: 
 
 
 def _keep_fetching(fetcher: Any) -> None:
-    """aiokafka's fetching task can die when a broker does, and nothing then says so or starts it again."""
+    """If aiokafka's fetching task dies, nothing says so or starts it again."""
     task = fetcher._fetch_task
     if task.done() and not fetcher._closed:
         error = None if task.cancelled() else task.exception()
