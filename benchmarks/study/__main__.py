@@ -5,7 +5,7 @@ from zlib import crc32
 
 import numpy as np
 
-from benchmarks.study import comparisons, findings, flights, intervals, production
+from benchmarks.study import comparisons, designs, findings, flights, intervals, production
 
 PARTS = {
     part.__name__: part
@@ -21,6 +21,9 @@ PARTS = {
         findings.gaps,
         comparisons.promotions,
         flights.flights,
+        designs.designs,
+        designs.holdout_delays,
+        designs.sampled_flights,
     )
 } | production.PARTS
 

@@ -6,13 +6,14 @@ in the `Ledger`. A live monitor that gains one counts it from its open cases on,
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cohortwatch.aggregates.ledger import DISPUTED, GRID, SILENT, UNIT, Ints
+from cohortwatch.aggregates.ledger import GRID, PASSED_OVER, SILENT, UNIT, Ints
+from cohortwatch.aggregates.weights import LEVELS, Weighting, weight_sums
 from cohortwatch.mapping.facts import Predictions, Rows
 from cohortwatch.monitor.measures import Floats
 from cohortwatch.monitor.spec import Monitor
@@ -24,7 +25,7 @@ class Cases:
     """What the join makes of facts."""
 
     predictions: Predictions  # one a case
-    label: Ints  # the class, SILENT or DISPUTED
+    label: Ints  # the class, or one of the ledger's codes below zero
     value: NDArray[np.floating]  # the label's value, where there is one
     labelled_at: Ints  # and its time
 
@@ -54,7 +55,7 @@ def _classes(monitor: Monitor) -> range:
 
 
 def _labels(monitor: Monitor) -> range:
-    return range(DISPUTED, monitor.class_count)
+    return range(PASSED_OVER, monitor.class_count)
 
 
 def _scaled(monitor: Monitor, measure: str, cases: Cases, scored: Predictions) -> Floats:
@@ -78,6 +79,37 @@ def _values(monitor: Monitor, measure: str, cases: Cases) -> Iterator[Term]:
 def _differences(monitor: Monitor, measure: str, cases: Cases, other: Predictions) -> Iterator[Term]:
     own, theirs = (_scaled(monitor, measure, cases, scored) for scored in (cases.predictions, other))
     return _on_the_grid(monitor, cases, (1 + theirs - own) / 2)
+
+
+def _unserved(monitor: Monitor, _: str, cases: Cases, other: Predictions) -> list[Term]:
+    keys: list[NDArray[Any]] = [cases.predictions.predicted, other.predicted, cases.label]
+    return [Term(keys, cases.predictions.column("unserved").astype(np.int64))]
+
+
+def _capped_weights(monitor: Monitor, _: str, cases: Cases) -> list[Term]:
+    met = cases.predictions.column("weight") >= np.float32(monitor.predictions.weight_cap or 0)
+    return [Term([cases.predictions.predicted, cases.label], met.astype(np.int64))]
+
+
+def _capped_errors(monitor: Monitor, _: str, cases: Cases) -> list[Term]:
+    met = _scaled(monitor, "absolute_error", cases, cases.predictions) == 1
+    return [Term([cases.predictions.predicted, cases.label], met.astype(np.int64))]
+
+
+def _weighted(plain: Aggregate, weighting: Weighting) -> Aggregate:
+    """The same keys and two more, under which cases add their weights and the squares of those."""
+
+    def terms(monitor: Monitor, variant: str, cases: Cases, *other: Predictions) -> Iterator[Term]:
+        for keys, parts in plain.terms(monitor, variant, cases, *other):
+            for level, power, sums in weight_sums(monitor, weighting, cases.predictions, cases.label, parts):
+                yield Term([*keys, level, np.full_like(level, power)], sums)
+
+    return replace(
+        plain,
+        keys=lambda monitor: {**plain.keys(monitor), "level": range(len(LEVELS)), "squared": range(2)},
+        terms=terms,
+        needs=(*plain.needs, "chance" if weighting == "chance" else "weight"),
+    )
 
 
 _GRID_KEYS = {"defaulted": range(2), "point": range(GRID + 1)}
@@ -105,6 +137,25 @@ AGGREGATES = {
         paired=True,
         variants=lambda monitor: monitor.measures,
         needs=("score",),
+    ),
+}
+AGGREGATES |= {
+    **{
+        f"{name}_by_chance": _weighted(AGGREGATES[name], "chance")
+        for name in ("cases", "pairs", "values", "differences")
+    },
+    **{f"{name}_by_value": _weighted(AGGREGATES[name], "value") for name in ("cases", "pairs")},
+    # The pairs whose first prediction was not the one that was acted on.
+    "unserved": replace(
+        AGGREGATES["pairs"],
+        terms=_unserved,
+        variants=lambda m: [""] if {"unserved", "observation"} & {*m.predictions.optional_columns} else [],
+    ),
+    "capped_weights": replace(AGGREGATES["cases"], terms=_capped_weights, needs=("weight",)),
+    "capped_errors": replace(
+        AGGREGATES["cases"],
+        terms=_capped_errors,
+        variants=lambda monitor: [""] if monitor.error_cap else [],
     ),
 }
 

@@ -17,6 +17,9 @@ Ints = NDArray[np.int64]
 # In a `label` column, beside the class numbers.
 SILENT = -1  # no label came, or it was withdrawn: the only state that `default` fills in
 DISPUTED = -2  # different labels share the latest time
+AWAITED = -3  # never stored: no label yet, and not mature
+UNOBSERVED = -4  # no label could come, or silence is not known to be one. `missing: at_random` does not apply
+PASSED_OVER = -5  # not drawn for a label, so the cases that were drawn stand for it
 
 # Before a predicted class, the name of a tally: its cases whose first label came after maturity.
 LATE_CASES = "late_cases:"

@@ -37,6 +37,7 @@ class Evidence:
     dispersion: Floats
     comparable: NDArray[np.bool_]  # it has labelled cases that tell the versions apart, or fail to
     denominator: Floats
+    effective_cases: Floats  # what the denominator is worth in cases of equal weight, before dispersion
     cases: Floats
     missing: Floats
     doubted: Floats  # silent cases that have the default, but whose label may be lost or late

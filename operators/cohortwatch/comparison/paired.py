@@ -7,17 +7,27 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cohortwatch.aggregates.ledger import GRID, UNIT, Ints, PairCounts, ValueCounts
+from cohortwatch.aggregates.ledger import GRID, UNIT, Ints, Ledger, PairCounts, ValueCounts
 from cohortwatch.comparison.evidence import Bound, Evidence
 from cohortwatch.comparison.overlap import paired_periods, shadowed_buckets
 from cohortwatch.comparison.pair_values import HIGH, KNOWN, LOW, MAYBE_HIGH, MAYBE_LOW, pair_values
 from cohortwatch.confidence.box import Histograms, Interval, box_level
 from cohortwatch.confidence.wealth import Floats, ratio
-from cohortwatch.history.counts import between, cases_by_period, periods_of, stacked, unpaired
+from cohortwatch.history.counts import (
+    NO_PAIRS,
+    NO_VALUES,
+    between,
+    cases_by_period,
+    periods_of,
+    stacked,
+    unpaired,
+)
 from cohortwatch.history.dispersion import widening
+from cohortwatch.history.effective import Moments, as_plain_cases
 from cohortwatch.history.lineage import within
 from cohortwatch.history.outcomes import UNLABELLED, Labelling
 from cohortwatch.history.readings import Readings, Source, read_cases, read_values
+from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.history.trust import ANY_CLASS
 from cohortwatch.memo import remembered
 from cohortwatch.monitor.metrics import Metric
@@ -29,6 +39,25 @@ class Pairs(NamedTuple):
     counts: PairCounts  # with the incumbent first
     mirrored: PairCounts
     differences: ValueCounts  # for a measure
+    weighted: "tuple[Pairs, ...]" = ()  # where weights differ: by those, and by their squares
+
+    @staticmethod
+    def of(snapshot: Snapshot, metric: Metric, incumbent: str, challenger: str) -> "Pairs":
+        def in_ledger(ledger: Ledger) -> Pairs:
+            return Pairs(
+                ledger.pairs.get((incumbent, challenger), NO_PAIRS),
+                ledger.pairs.get((challenger, incumbent), NO_PAIRS),
+                ledger.differences.get((metric.name, incumbent, challenger), NO_VALUES),
+            )
+
+        weights = snapshot.weights_for(metric)
+        ledgers = (weights.ledgers.weights, weights.ledgers.squared) if weights and not weights.equal else ()
+        return in_ledger(snapshot.ledger)._replace(weighted=tuple(map(in_ledger, ledgers)))
+
+    def between(self, start: int, end: int) -> "Pairs":
+        counts, mirrored = (between(table, start, end) for table in (self.counts, self.mirrored))
+        weighted = tuple(each.between(start, end) for each in self.weighted)
+        return Pairs(counts, mirrored, between(self.differences, start, end), weighted)
 
 
 def paired_evidence(
@@ -44,10 +73,8 @@ def paired_evidence(
     alpha *= _MOVED_START / len(first.frame.tiers) if moved else 1 - _MOVED_START
     running_on = min(first.end, second.end) > first.frame.cutoff
     start, end = int(edges[0]), int(edges[-1])
-    counts, mirrored = (between(table, start, end) for table in (pairs.counts, pairs.mirrored))
-    window = Pairs(counts, mirrored, between(pairs.differences, start, end))
     sources = incumbent.between(start, end), challenger.between(start, end)
-    return _evidence(metric, *sources, window, sampled, edges, running_on, alpha)
+    return _evidence(metric, *sources, pairs.between(start, end), sampled, edges, running_on, alpha)
 
 
 @remembered
@@ -63,10 +90,21 @@ def _evidence(
 ) -> Evidence:
     labelling, slots = incumbent.history.labelling, incumbent.history.slots
     cases, differences = _read(metric, incumbent, challenger, pairs, sampled, edges)
-    fair = _terms(metric, cases.fair, differences.fair, edges, labelling)
-    sure = (
-        fair if cases.sure is cases.fair else _terms(metric, cases.sure, differences.sure, edges, labelling)
-    )
+    fair, sure = _read_terms(metric, cases, differences, edges, labelling)
+    own, others = incumbent.weighted_for(metric), challenger.weighted_for(metric)
+    if pairs.weighted and own and others:
+        sources = (own.weights, others.weights), (own.squared, others.squared)
+        weights, squared = (
+            _read_terms(metric, *_read(metric, *both, counts, sampled, edges), edges, labelling)
+            for both, counts in zip(sources, pairs.weighted, strict=True)
+        )
+        fair, sure = (
+            [
+                term._replace(squared=second, least_count=own.least_count)
+                for term, second in zip(*terms, strict=True)
+            ]
+            for terms in zip(weights, squared, strict=True)
+        )
     levels = box_level(alpha, slots * len(sure)), log(len(sure) / alpha)
 
     def gains(weights: Floats, chosen: Ints) -> _Gains:
@@ -79,14 +117,14 @@ def _evidence(
 
     def unlabelled(table: PairCounts) -> Floats:
         matched = (table.predicted < labelling.classes) & (table.other_predicted < labelling.classes)
-        return by_slot(table, matched & (labelling.resolved[table.label + UNLABELLED] < 0))
+        return by_slot(table, matched & labelling.lacking[table.label + UNLABELLED])
 
     observed = cases.observed
     at = observed.predicted, observed.other_predicted, observed.label + UNLABELLED
     known = [
         values.adds[:, KNOWN].sum(axis=1)[values.kind[at]] > 0 for values in pair_values(metric, labelling)
     ]
-    moments = (term.moments(slots, len(edges) - 1) for term in sure)
+    moments = (term.plain_moments(slots, len(edges) - 1) for term in sure)
     return Evidence(
         edges=edges,
         gains=gains,
@@ -95,6 +133,7 @@ def _evidence(
         dispersion=np.max([widening(*sums, edges[:-1], running_on=running_on) for sums in moments], axis=0),
         comparable=np.all([by_slot(observed, each) > 0 for each in known], axis=0),
         denominator=by_slot(observed, known[0]),
+        effective_cases=fair[0].summed(np.ones((1, len(edges) - 1)), np.arange(slots), slots).effective_cases,
         cases=by_slot(observed, True),
         missing=unlabelled(observed),
         doubted=np.maximum(unlabelled(cases.sure) - unlabelled(observed), 0.0),
@@ -161,24 +200,35 @@ class _Sums:
 
     known: Floats  # a histogram
     columns: Floats  # see `pair_values`
+    squared: "_Sums | None" = None  # see `Weighing`
+    least_count: float = 0.0
 
     @property
     def mean(self) -> Floats:
-        return ratio(self.known @ np.linspace(0, 1, self.known.shape[1]), self.known.sum(axis=1), np.nan)
+        count = self.known.sum(axis=1)
+        total = self.known @ np.linspace(0, 1, self.known.shape[1])
+        return ratio(total, np.where(count >= self.least_count, count, 0.0), np.nan)
+
+    @property
+    def effective_cases(self) -> Floats:
+        count: Floats = self.known.sum(axis=1)
+        return ratio(count**2, self.squared.known.sum(axis=1)) if self.squared else count
 
     def edges(self, worst: bool, scale: Floats, level: float) -> Interval:
-        known, unknown = self.known * scale[:, None], self.columns * scale[:, None] * worst
-        low, high, middle = known.copy(), known.copy(), known.shape[1] // 2
-        low[:, ::middle] += unknown[:, LOW]
-        high[:, ::middle] += unknown[:, HIGH]
-        lower, upper = Histograms(low, high).edges(level)
-        if unknown[:, [MAYBE_LOW, MAYBE_HIGH]].any():
+        lower, upper = self._histograms(worst, False).scaled(scale).edges(level)
+        if worst and self.columns[:, [MAYBE_LOW, MAYBE_HIGH]].any():
             # A half lowers the wealth on one side of a half and raises it on the other.
-            low[:, middle] += unknown[:, MAYBE_LOW]
-            high[:, middle] += unknown[:, MAYBE_HIGH]
-            other_lower, other_upper = Histograms(low, high).edges(level)
+            other_lower, other_upper = self._histograms(worst, True).scaled(scale).edges(level)
             lower, upper = np.minimum(lower, other_lower), np.maximum(upper, other_upper)
         return lower, upper
+
+    def _histograms(self, worst: bool, with_halves: bool) -> Histograms:
+        low, high, middle = self.known.copy(), self.known.copy(), self.known.shape[1] // 2
+        low[:, ::middle] += worst * self.columns[:, LOW]
+        high[:, ::middle] += worst * self.columns[:, HIGH]
+        low[:, middle] += with_halves * self.columns[:, MAYBE_LOW]
+        high[:, middle] += with_halves * self.columns[:, MAYBE_HIGH]
+        return Histograms(low, high, self.squared._histograms(worst, with_halves) if self.squared else None)
 
 
 class _Term(NamedTuple):
@@ -187,14 +237,21 @@ class _Term(NamedTuple):
     cases: _Cells
     adds: Floats
     values: _Cells | None  # of a measure, whose known values are on a finer grid
+    squared: "_Term | None" = None
+    least_count: float = 0.0
 
     def summed(self, weights: Floats, chosen: Ints, slots: int) -> _Sums:
         columns = self.cases.summed(weights, chosen, slots) @ self.adds
-        return _Sums(
-            self.values.summed(weights, chosen, slots) if self.values else columns[:, KNOWN], columns
+        known = self.values.summed(weights, chosen, slots) if self.values else columns[:, KNOWN]
+        squared = self.squared.summed(weights, chosen, slots) if self.squared else None
+        return _Sums(known, columns, squared, self.least_count)
+
+    def plain_moments(self, slots: int, periods: int) -> Moments:
+        return as_plain_cases(
+            self.moments(slots, periods), self.squared and self.squared.moments(slots, periods)
         )
 
-    def moments(self, slots: int, periods: int) -> tuple[Floats, Floats, Floats]:
+    def moments(self, slots: int, periods: int) -> Moments:
         """The total, count and squares of the known values, by slot and period."""
         cells, histogram = (
             (self.values, np.eye(GRID + 1)) if self.values else (self.cases, self.adds[:, KNOWN])
@@ -207,6 +264,20 @@ class _Term(NamedTuple):
             for power in (1, 0, 2)
         )
         return total, count, squares
+
+
+def _read_terms(
+    metric: Metric,
+    cases: Readings[PairCounts],
+    differences: Readings[ValueCounts],
+    edges: Ints,
+    labelling: Labelling,
+) -> tuple[list[_Term], list[_Term]]:
+    """Of the fair reading, and of the sure one."""
+    fair = _terms(metric, cases.fair, differences.fair, edges, labelling)
+    if cases.sure is cases.fair:
+        return fair, fair
+    return fair, _terms(metric, cases.sure, differences.sure, edges, labelling)
 
 
 def _terms(

@@ -10,6 +10,7 @@ from cohortwatch.comparison.evidence import Bound, Evidence
 from cohortwatch.comparison.overlap import split_periods
 from cohortwatch.comparison.routing import Routing, finest_groupings, routing_of, strata_of
 from cohortwatch.comparison.strata import Sums, stratum_sums
+from cohortwatch.comparison.weighted_strata import WeightedSums, weighted_stratum_sums
 from cohortwatch.confidence.box import Interval
 from cohortwatch.confidence.contrast import LOG_PRIOR_FOR_FEW_CASES
 from cohortwatch.confidence.wealth import LOG_PRIOR, Floats, ratio
@@ -48,31 +49,47 @@ def _evidence(
     alpha: float,
 ) -> Evidence:
     first, second = (_tallies(source, metric, edges) for source in (incumbent, challenger))
-    labelled = worst = np.stack(stratum_sums(first.fair, second.fair, worst=False))
+    kind = WeightedSums if first.fair.squared else Sums
+    challengers_share = ratio(second.observed.cases, first.observed.cases + second.observed.cases)
+
+    def sums_of(incumbent: Tally, challenger: Tally, *, worst: bool) -> Floats:
+        if kind is Sums:
+            return np.stack(stratum_sums(incumbent, challenger, worst=worst))
+        return np.stack(weighted_stratum_sums(incumbent, challenger, challengers_share, worst=worst))
+
+    labelled = worst = sums_of(first.fair, second.fair, worst=False)
     if any(each.sure is not each.fair or each.sure.could_count.any() for each in (first, second)):
-        worst = np.stack(stratum_sums(first.sure, second.sure, worst=True))
+        worst = sums_of(first.sure, second.sure, worst=True)
     routing = routing_of(cohorts, first.observed.cases, second.observed.cases)
+    if kind is Sums:
+        dispersion = _dispersion(cohorts, Sums(*labelled), first.fair, second.fair, edges, running_on)
+    else:
+        of_each = (
+            widening(*t.fair.plain_moments, edges[:-1], running_on=running_on) for t in (first, second)
+        )
+        dispersion = np.maximum(*of_each)
 
     def gains(weights: Floats, slots: Ints) -> _Gains:
         sums = [_in_every_way(cohorts, each @ weights.T) for each in (labelled, worst)]
-        return _Gains(sums[0], sums[1], slots, routing, log(2 * cohorts.size / alpha), log(1 / alpha))
+        return _Gains(kind, sums[0], sums[1], slots, routing, log(2 * cohorts.size / alpha), log(1 / alpha))
 
     def of_both(column: str) -> Floats:
         return np.asarray((getattr(first.observed, column) + getattr(second.observed, column)).sum(axis=1))
 
     routed = first.observed.cases[EVERYONE], second.observed.cases[EVERYONE]
-    surely_compared = Sums(*_in_every_way(cohorts, worst.sum(axis=-1, keepdims=True))).least_weight
+    surely_compared = kind(*_in_every_way(cohorts, worst.sum(axis=-1, keepdims=True))).least_weight
     return Evidence(
         edges=edges,
         gains=gains,
         traffic=routed[0] + routed[1],
         weight=ratio(routed[0] * routed[1], routed[0] + routed[1]),
-        dispersion=_dispersion(cohorts, Sums(*labelled), first.fair, second.fair, edges, running_on),
+        dispersion=dispersion,
         comparable=(surely_compared[..., 0].min(axis=0) > 0) & (second.observed.count.sum(axis=1) > 0),
         denominator=second.observed.count.sum(axis=1),
+        effective_cases=second.fair.summed().effective_cases,
         cases=of_both("cases"),
         missing=of_both("missing"),
-        doubted=np.maximum((first.sure.missing + second.sure.missing).sum(axis=1) - of_both("missing"), 0.0),
+        doubted=_doubted(incumbent, metric, edges) + _doubted(challenger, metric, edges),
         unmatched=np.zeros(cohorts.size),
         confounded=routing.confounded,
         uneven=routing.uneven,
@@ -83,6 +100,14 @@ def _tallies(source: Source, metric: Metric, edges: Ints) -> Readings[Tally]:
     """With higher values better."""
     tallies = readings_of([source], metric).map(lambda history: history.tally(metric, edges))
     return tallies.map(Tally.mirrored) if metric.better == "lower" else tallies
+
+
+def _doubted(source: Source, metric: Metric, edges: Ints) -> Floats:
+    """In cases, whatever they weigh."""
+    observed, _, sure = readings_of([source._replace(weighted=())], metric).map(
+        lambda history: history.totals(metric, edges[0], edges[-1])
+    )
+    return np.maximum(sure.missing - observed.missing, 0.0)
 
 
 def _in_every_way(cohorts: Cohorts, sums: Floats) -> Floats:
@@ -117,6 +142,7 @@ def _dispersion(
 class _Gains:
     """Where routing differs within a cohort, its gain is the mean of its parts', weighted by traffic."""
 
+    kind: type[Sums] | type[WeightedSums]
     labelled: Floats  # by sum, way, slot and window
     worst: Floats
     slots: Ints
@@ -126,7 +152,7 @@ class _Gains:
 
     @property
     def estimate(self) -> Floats:
-        sums, (wholes, parts) = Sums(*self.labelled), self._mixed()
+        sums, (wholes, parts) = self.kind(*self.labelled), self._mixed()
         strictest = sums.least_weight.argmin(axis=0)[None]
         estimates = np.take_along_axis(sums.estimate, strictest, axis=0)[0]
         cases, known = sums.least_cases[0, parts], ~np.isnan(estimates[parts])
@@ -147,17 +173,19 @@ class _Gains:
         level, prior = (
             (self.gate_level, LOG_PRIOR_FOR_FEW_CASES) if bound == "gate" else (self.level, LOG_PRIOR)
         )
-        lower, upper = _hull(sums[:, :, self.slots] * scale, level, prior)
+        lower, upper = self._hull(sums[:, :, self.slots] * scale, level, prior)
         if len(wholes):
             # The intervals of the whole and of its parts hold together, so any sum of them holds too.
-            low, high = _hull(sums[:, :, self.slots] * scale, self.level, LOG_PRIOR)
-            parts_low, parts_high = _hull(sums[:, :, parts] * scale[wholes], self.level, LOG_PRIOR)
-            weights = Sums(*sums[:, 0, parts])
+            low, high = self._hull(sums[:, :, self.slots] * scale, self.level, LOG_PRIOR)
+            parts_low, parts_high = self._hull(sums[:, :, parts] * scale[wholes], self.level, LOG_PRIOR)
+            weights = self.kind(*sums[:, 0, parts])
             lower[wholes] = self._least_mean(wholes, weights, low, parts_low, parts_high)
             upper[wholes] = -self._least_mean(wholes, weights, -high, -parts_high, -parts_low)
         return lower.T.ravel(), upper.T.ravel()
 
-    def _least_mean(self, wholes: Ints, parts: Sums, whole_low: Floats, low: Floats, high: Floats) -> Floats:
+    def _least_mean(
+        self, wholes: Ints, parts: Sums | WeightedSums, whole_low: Floats, low: Floats, high: Floats
+    ) -> Floats:
         """The parts' gains weighted by traffic: directly, or as a correction to their mean weighted by h."""
 
         def shares(least: Floats, most: Floats) -> list[Floats]:
@@ -187,7 +215,6 @@ class _Gains:
         np.add.at(sums, wholes, by_part)
         return sums
 
-
-def _hull(sums: Floats, level: float, log_prior: Floats) -> Interval:
-    lower, upper = Sums(*sums).interval(level, log_prior)
-    return lower.min(axis=0), upper.max(axis=0)
+    def _hull(self, sums: Floats, level: float, log_prior: Floats) -> Interval:
+        lower, upper = self.kind(*sums).interval(level, log_prior)
+        return lower.min(axis=0), upper.max(axis=0)

@@ -5,7 +5,7 @@ With k = max(K+, K-) / 2 and equal weights w, coordinate d keeps the means m for
     w k_d(m) <= 1 / alpha - sum over j != d of w min k_j
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from math import floor, log
 from typing import NamedTuple
@@ -26,18 +26,34 @@ class Histograms(NamedTuple):
 
     low: Floats
     high: Floats
+    squared: "Histograms | None" = None  # where cases carry weights up to 1: the same, of their squares
+
+    @classmethod
+    def joined(cls, parts: Sequence["Histograms"]) -> "Histograms":
+        """The rows of each in turn."""
+        squared = [part.squared or part._replace(squared=None) for part in parts]
+        return cls(
+            np.concatenate([part.low for part in parts]),
+            np.concatenate([part.high for part in parts]),
+            cls.joined(squared) if any(part.squared for part in parts) else None,
+        )
 
     @property
     def grid(self) -> Floats:
         return _even_grid(self.low.shape[1])
 
+    def map(self, function: Callable[[Floats], Floats]) -> "Histograms":
+        return Histograms(
+            function(self.low), function(self.high), self.squared and self.squared.map(function)
+        )
+
     def scaled(self, factor: Floats) -> "Histograms":
         """With each row's cases counting for `factor`. Under 1, that can only widen its interval."""
-        return Histograms(self.low * factor[:, None], self.high * factor[:, None])
+        return self.map(lambda counts: counts * factor[:, None])
 
     def edges(self, level: float) -> Interval:
         """The means beyond which log wealth reaches `level`, rounded outward."""
-        logs = log_lower_edge(self.grid, np.concatenate([self.low, self.high[:, ::-1]]), level)
+        logs = log_lower_edge(self.grid, self._both_ways, level, self.squared and self.squared._both_ways)
         lower, upper = np.exp(logs[: len(self.low)]), -np.expm1(logs[len(self.low) :])
         return np.nextafter(lower, 0), np.nextafter(upper, 1)
 
@@ -45,10 +61,15 @@ class Histograms(NamedTuple):
         """A lower bound of min k: left of any point K+ is larger than there, and right of it K- is."""
         both = self.low + self.high
         middle = ratio(both @ self.grid, both.sum(axis=1), 0.5)
-        counts = np.concatenate([self.low, self.high[:, ::-1]])
-        logs = log_wealth(self.grid, counts, np.concatenate([middle, 1 - middle]))
+        means = np.concatenate([middle, 1 - middle])
+        logs = log_wealth(self.grid, self._both_ways, means, self.squared and self.squared._both_ways)
         least: Floats = np.exp(np.minimum(logs.reshape(2, -1).min(axis=0), 0.0)) / 2
         return least
+
+    @property
+    def _both_ways(self) -> Floats:
+        """An upper edge is the lower one of 1 less the value."""
+        return np.concatenate([self.low, self.high[:, ::-1]])
 
 
 @cache

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cohortwatch.confidence.wealth import Floats, log_sum_exp
+from cohortwatch.confidence.weighted import log_payoff
 
 
 class Sample(NamedTuple):
@@ -25,6 +26,22 @@ class Sample(NamedTuple):
 
     def scaled(self, factor: Floats | NDArray[np.bool_]) -> "Sample":
         return Sample(self.total * factor, self.size * factor)
+
+    def mirrored(self) -> "Sample":
+        return Sample(self.size - self.total, self.size)
+
+
+class Stakes(NamedTuple):
+    """What is bet on: sums of cases or, where they carry weights up to 1, of those and of their squares."""
+
+    sums: Sample
+    squared: Sample | None = None
+
+    def scaled(self, factor: Floats) -> "Stakes":
+        return Stakes(self.sums.scaled(factor), self.squared and self.squared.scaled(factor))
+
+    def mirrored(self) -> "Stakes":
+        return Stakes(self.sums.mirrored(), self.squared and self.squared.mirrored())
 
 
 @dataclass(frozen=True)
@@ -48,32 +65,47 @@ class _Bets:
         self._sizes = np.append(sizes, 0.0)
         self._log_prior = np.log(np.append((1 - abstain) * prior / prior.sum(), abstain))
 
-    def log_wealth(self, total: Floats, count: Floats, mean: Floats) -> Floats:
+    def log_wealth(self, stakes: Stakes, mean: Floats) -> Floats:
         """By mean, then by sample."""
         cost = np.log1p(mean[:, None, None] * np.expm1(self._sizes))
-        return log_sum_exp(self._log_prior + total[:, None] * self._sizes - count[:, None] * cost)
+        total, count = (column[:, None] for column in stakes.sums)
+        if stakes.squared is None:
+            return log_sum_exp(self._log_prior + total * self._sizes - count * cost)
+        squared_total, squared_count = (column[:, None] for column in stakes.squared)
+        ones = log_payoff(np.expm1(self._sizes - cost), total, squared_total)
+        zeros = log_payoff(np.expm1(-cost), count - total, squared_count - squared_total)
+        return log_sum_exp(self._log_prior + ones + zeros)
 
 
 # Doubled odds are the change to be quickest at. A reference is mostly the larger sample, and moves less.
 _SUBJECT = _Bets(centre=0.7, spread=0.7, abstain=0.001)
 _REFERENCE = _Bets(centre=0.18, spread=1.1, abstain=0.03)
+# A weighted case stakes only a share of a bet, so larger ones pay.
+_WEIGHTED_SUBJECT = _Bets(centre=1.6, spread=1.0, abstain=0.001)
+_WEIGHTED_REFERENCE = _Bets(centre=0.5, spread=1.3, abstain=0.03)
 
 
-def exceeds_budget(windows: Sample, log_weights: Floats, budget: float, level: float) -> bool:
+def _bets_on(stakes: Stakes) -> tuple[_Bets, _Bets]:
+    return (_WEIGHTED_SUBJECT, _WEIGHTED_REFERENCE) if stakes.squared else (_SUBJECT, _REFERENCE)
+
+
+def exceeds_budget(windows: Stakes, log_weights: Floats, budget: float, level: float) -> bool:
     """Whether the weighted wealth of these windows has reached exp(level)."""
-    return bool(log_sum_exp(log_weights + _SUBJECT.log_wealth(*windows, np.array([budget]))[0]) >= level)
+    bets, _ = _bets_on(windows)
+    return bool(log_sum_exp(log_weights + bets.log_wealth(windows, np.array([budget]))[0]) >= level)
 
 
 def exceeds_reference(
-    windows: Sample, references: Sample, log_weights: Floats, allowance: Allowance, level: float
+    windows: Stakes, references: Stakes, log_weights: Floats, allowance: Allowance, level: float
 ) -> bool:
     """The same, for every mean that the references might have. The first window should be the strongest."""
+    bets, reference_bets = _bets_on(windows)
 
     def log_wealth(p: Floats) -> Floats:
-        against = _REFERENCE.log_wealth(references.size - references.total, references.size, 1 - p)
-        return log_sum_exp(log_weights + _SUBJECT.log_wealth(*windows, allowance(p)) + against)
+        against = reference_bets.log_wealth(references.mirrored(), 1 - p)
+        return log_sum_exp(log_weights + bets.log_wealth(windows, allowance(p)) + against)
 
-    likely = _nearest_null(windows, references, allowance)[:1]
+    likely = _nearest_null(windows.sums, references.sums, allowance)[:1]
     return bool(log_wealth(likely)[0] >= level) and stays_above(log_wealth, level)
 
 

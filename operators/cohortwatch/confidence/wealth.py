@@ -4,12 +4,13 @@
 
 It falls as m grows, and is a nonnegative supermartingale at the true mean. Its logarithm is convex in log m.
 A bet that the mean is below m is the same bet on 1 - v. Each row of `counts` is one histogram over `values`.
+Where cases carry weights, `counts` sums those, and `squared` is the same histogram of their squares.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from cohortwatch.confidence.weighted import Floats as Floats
+from cohortwatch.confidence.weighted import log_payoff, payoff_slope
 
 BETS: Floats = 1 / (1 + np.exp(-np.linspace(-15.0, 4.0, 48)))
 PRIOR: Floats = (BETS * (1 - BETS)) ** 0.25 / ((BETS * (1 - BETS)) ** 0.25).sum()
@@ -32,22 +33,22 @@ def ratio(numerator: Floats, denominator: Floats, empty: float = 0.0) -> Floats:
     return filled
 
 
-def log_wealth(values: Floats, counts: Floats, means: Floats) -> Floats:
+def log_wealth(values: Floats, counts: Floats, means: Floats, squared: Floats | None = None) -> Floats:
     at = np.log(np.maximum(means, np.exp(_LOG_FLOOR)))
-    return _log_wealth_and_slope(*_occupied(values, counts), at)[0]
+    return _log_wealth_and_slope(*_occupied(values, counts, squared), at)[0]
 
 
-def log_lower_edge(values: Floats, counts: Floats, level: float) -> Floats:
+def log_lower_edge(values: Floats, counts: Floats, level: float, squared: Floats | None = None) -> Floats:
     """The log of a mean at and below which log wealth is at least `level`; -inf if there is none."""
-    values, counts = _occupied(values, counts)
+    values, sums = _occupied(values, counts, squared)
     edges = np.full(len(counts), -np.inf)
-    rows = np.flatnonzero(counts @ values > 0)
-    at, log_mean = _first_guess(values, counts[rows], level)
+    rows = np.flatnonzero(sums[0] @ values > 0)
+    at, log_mean = _first_guess(values, sums[:, rows], level)
     # A tangent lies under a convex curve, so every Newton step ends on the safe side of the root.
     for _ in range(100):
         if not len(rows):
             break
-        wealth, slope = _log_wealth_and_slope(values, counts[rows], at)
+        wealth, slope = _log_wealth_and_slope(values, sums[:, rows], at)
         step = (level - wealth) / np.minimum(slope, -1e-300)
         vanishes = (at == _LOG_FLOOR) & (step < 0)
         moved = at + step
@@ -57,35 +58,41 @@ def log_lower_edge(values: Floats, counts: Floats, level: float) -> Floats:
     return edges
 
 
-def _occupied(values: Floats, counts: Floats) -> tuple[Floats, Floats]:
+def _occupied(values: Floats, counts: Floats, squared: Floats | None) -> tuple[Floats, Floats]:
+    """The values that occur, and a stack of their counts and, if there are any, their squared weights."""
     used = counts.any(axis=0)
-    return values[used], counts[:, used]
+    return values[used], (counts[None] if squared is None else np.stack([counts, squared]))[:, :, used]
 
 
-def _first_guess(values: Floats, counts: Floats, level: float) -> tuple[Floats, Floats]:
+def _first_guess(values: Floats, sums: Floats, level: float) -> tuple[Floats, Floats]:
     """A normal approximation of the edge, and the sample mean, both as logs."""
-    cases, total = counts.sum(axis=1), counts @ values
+    cases, total = sums[0].sum(axis=1), sums[0] @ values
     mean = np.minimum(total / cases, 1.0)
-    spread = np.maximum(counts @ values**2 - total * mean, 0.0)
+    spread = (sums[-1] * (values - mean[:, None]) ** 2).sum(axis=1)
     cost = level + 2.5  # about what not knowing the best bet costs
     drop = np.sqrt(2 * cost * spread) / total + 0.7 * cost / cases
     return np.maximum(np.log(mean) - drop, _LOG_FLOOR), np.log(mean)
 
 
-def _log_wealth_and_slope(values: Floats, counts: Floats, at: Floats) -> tuple[Floats, Floats]:
+def _log_wealth_and_slope(values: Floats, sums: Floats, at: Floats) -> tuple[Floats, Floats]:
     """At the log mean `at`, and with respect to it."""
     wealth, slope = np.empty(len(at)), np.empty(len(at))
-    zeros = counts[:, values == 0].sum(axis=1)
-    values, counts = values[values > 0], counts[:, values > 0]
+    zeros = sums[:, :, values == 0].sum(axis=2, keepdims=True)
+    values, sums = values[values > 0], sums[:, :, values > 0]
     size = max(1, _CHUNK // (len(BETS) * max(1, len(values))))
     for start in range(0, len(at), size):
         rows = slice(start, start + size)
         # v / m - 1, in a form that keeps its digits when m is within 1e-9 of 1.
         excess = values * np.expm1(-at[rows, None]) + (values - 1)
         gains = excess[:, :, None] * BETS
-        weights = counts[rows, None, :]
-        terms = LOG_PRIOR + zeros[rows, None] * np.log1p(-BETS) + (weights @ np.log1p(gains))[:, 0]
+        if len(sums) == 1:  # all weights are 1, so each sum is one product of matrices
+            counts = sums[0, rows, None, :]
+            terms = LOG_PRIOR + zeros[0, rows] * np.log1p(-BETS) + (counts @ np.log1p(gains))[:, 0]
+            slopes = (counts @ ((gains + BETS) / (1 + gains)))[:, 0]
+        else:
+            weighted = sums[:, rows, :, None]
+            terms = LOG_PRIOR + log_payoff(-BETS, *zeros[:, rows]) + log_payoff(gains, *weighted).sum(axis=1)
+            slopes = (payoff_slope(gains, *weighted) * (gains + BETS)).sum(axis=1)
         wealth[rows] = log_sum_exp(terms)
-        slopes = (weights @ ((gains + BETS) / (1 + gains)))[:, 0]
         slope[rows] = -(np.exp(terms - wealth[rows, None]) * slopes).sum(axis=1)
     return wealth, slope

@@ -103,7 +103,7 @@ def _without(counts: Counts, question: Question, incidents: list[Span]) -> Count
     kept = np.ones(len(counts.dispersion))
     for start, end in incidents:
         kept[start:end] = 0.0
-    return counts._replace(reference=counts.reference.scaled(kept))
+    return counts.with_reference_in(kept)
 
 
 def _only(windows: Windows, periods: NDArray[np.bool_]) -> Windows:

@@ -12,6 +12,7 @@ from cohortwatch.detection.timeline import Timeline
 from cohortwatch.detection.watches import Watch
 from cohortwatch.detection.windows import Counts
 from cohortwatch.history.dispersion import dispersion_of
+from cohortwatch.history.effective import Moments, as_plain_cases, cases_per_weight
 from cohortwatch.history.readings import Readings
 from cohortwatch.history.tally import Tally
 from cohortwatch.memo import remembered
@@ -43,25 +44,71 @@ class _Harm(NamedTuple):
 def rows_of(watch: Watch, tallies: Readings[Tally], timeline: Timeline, since: Ints) -> Rows:
     """`since` is the first period in which each slot is counted."""
     _, fair, sure = tallies if watch.rising else tallies.map(Tally.mirrored)
-    # Before maturity only the worst case speaks, so it is that whose dispersion matters.
-    size = fair.count + fair.could_be_0 * (np.arange(timeline.periods) >= timeline.mature)
-    harm = _Harm(
+    squared = fair.squared and _moments(fair.squared, timeline)
+    dispersion = np.ones_like(fair.count)
+    if not watch.question.stop:
+        dispersion = _dispersion(_moments(fair, timeline), squared, timeline)
+    complete = fair is sure and not sure.could_count.any()
+    harm, watched = _harm(fair, sure, dispersion, complete), np.array(watch.slots, np.int64)
+    present = watched[sure.count[watched].any(axis=1)]
+    as_cases = cases_per_weight(sure.moments, sure.squared.moments) if sure.squared else np.ones((1, 1))
+    best = _best_peer(harm.labelled.scaled(as_cases), present) if watch.across else EVERYONE
+
+    def laid_out(harm: _Harm) -> Rows:
+        return (
+            _against_peers(harm, watched, present, best, since)
+            if watch.across
+            else _alone(watch, harm, present)
+        )
+
+    if not (fair.squared and sure.squared):
+        return laid_out(harm)
+    return _with_weights(
+        laid_out(harm), laid_out(_harm(fair.squared, sure.squared, dispersion, complete)), as_cases
+    )
+
+
+def _harm(fair: Tally, sure: Tally, dispersion: Floats, complete: bool) -> _Harm:
+    return _Harm(
         Sample(fair.total, fair.count),
         Sample(sure.total, sure.count + sure.could_be_0),
         Sample(sure.total + sure.could_be_1, sure.count + sure.could_be_1),
         Sample(sure.could_be_1, sure.cases),
-        np.ones_like(fair.count) if watch.question.stop else _dispersion(fair.total, size, timeline),
-        fair is sure and not sure.could_count.any(),
+        dispersion,
+        complete,
     )
-    watched = np.array(watch.slots, np.int64)
-    present = watched[sure.count[watched].any(axis=1)]
-    return _against_peers(harm, watched, present, since) if watch.across else _alone(watch, harm, present)
+
+
+def _with_weights(rows: Rows, squared: Rows, as_cases: Floats) -> Rows:
+    """The counts become so many plain cases, and the sums of weights go beside them."""
+    others = [
+        slot if peer is None else max(peer, EVERYONE)
+        for slot, peer in zip(rows.slots, rows.peers, strict=True)
+    ]
+    own, theirs = as_cases[rows.slots], as_cases[others]
+
+    def both(weights: Counts, squares: Counts) -> Counts:
+        reference = weights.reference and weights.reference.scaled(theirs)
+        return weights._replace(
+            subject=weights.subject.scaled(own), reference=reference, weighted=(weights, squares)
+        )
+
+    labelled, worst, unknown = rows.counts
+    worst = worst and squared.counts.worst and both(worst, squared.counts.worst)
+    return rows._replace(counts=Row(both(labelled, squared.counts.labelled), worst, unknown.scaled(own)))
+
+
+def _moments(fair: Tally, timeline: Timeline) -> Moments:
+    """Values are taken to vary as 0 and 1 do, since the wealth takes them so."""
+    # Before maturity only the worst case speaks, so it is that whose dispersion matters.
+    size = fair.count + fair.could_be_0 * (np.arange(timeline.periods) >= timeline.mature)
+    return fair.total[:, 1:], size[:, 1:], fair.total[:, 1:]
 
 
 @remembered
-def _dispersion(total: Floats, count: Floats, timeline: Timeline) -> Floats:
-    """At the start of each period. Values are taken to vary as 0 and 1 do, since the wealth takes them so."""
-    known = dispersion_of(total[:, 1:], count[:, 1:], total[:, 1:], timeline.starts[1:]).likely
+def _dispersion(sums: Moments, squared: Moments | None, timeline: Timeline) -> Floats:
+    """At the start of each period."""
+    known = dispersion_of(*as_plain_cases(sums, squared), timeline.starts[1:]).likely
     rounded = np.where(known < _SLIGHT, 1.0, 2 ** (np.round(_STEPS * np.log2(known)) / _STEPS))
     return np.hstack([rounded[:, :1], rounded[:, :-1]])
 
@@ -71,7 +118,9 @@ def _alone(watch: Watch, harm: _Harm, slots: Ints) -> Rows:
     if watch.kind == "stopped":  # it usually happens everywhere at once
         shares = shares / 2 + (slots == EVERYONE) / 2
     against_past = watch.question.against == "past"
-    labelled = Counts(harm.labelled, harm.labelled if against_past else None, *[harm.dispersion] * 2)
+    labelled = Counts(
+        harm.labelled, harm.labelled if against_past else None, harm.dispersion, harm.dispersion
+    )
     worst = labelled._replace(subject=harm.least, reference=harm.most if against_past else None)
     counts = Row(labelled, None if harm.complete else worst, harm.unknown)
     return Rows(
@@ -79,12 +128,16 @@ def _alone(watch: Watch, harm: _Harm, slots: Ints) -> Rows:
     )
 
 
-def _against_peers(harm: _Harm, group: Ints, present: Ints, since: Ints) -> Rows:
-    """Each cohort against the rest, and against the one that does best. Alpha is set aside for every pair."""
-    total, count = (column[present].sum(axis=1) for column in harm.labelled)
+def _best_peer(labelled: Sample, present: Ints) -> int:
+    """The cohort with the least harm, or EVERYONE where the rest of the dimension is peer enough."""
+    total, count = (column[present].sum(axis=1) for column in labelled)
     # An upper bound of each mean, so that a tiny cohort is not taken for the best.
     at_most = ratio(total + 5 + np.sqrt(10 * total + 25), count, np.inf)
-    best = int(present[at_most.argmin()]) if len(present) > 2 else EVERYONE
+    return int(present[at_most.argmin()]) if len(present) > 2 else EVERYONE
+
+
+def _against_peers(harm: _Harm, group: Ints, present: Ints, best: int, since: Ints) -> Rows:
+    """Each cohort against the rest, and against the one that does best. Alpha is set aside for every pair."""
     trailing = present[present != best] if best != EVERYONE else present[:0]
     slots = np.append(present, trailing)
     against_rest = np.arange(len(slots)) < len(present)

@@ -5,6 +5,7 @@ A window from `start` to `end` holds the periods `start` to `end - 1`.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.excess import (
     Allowance,
     Sample,
+    Stakes,
     best_log_wealth,
     exceeds_budget,
     exceeds_reference,
@@ -41,11 +43,19 @@ class Counts(NamedTuple):
     reference: Sample | None  # its own counts for a change, and its peer's for a gap
     dispersion: Floats  # of the subject, as the earlier periods show it
     reference_dispersion: Floats
+    # Where cases carry weights, the counts above only stand in for them. These are the sums of the weights
+    # and of their squares, which the wealth needs.
+    weighted: "tuple[Counts, ...]" = ()
 
     def map(self, function: Callable[[Floats], Floats]) -> "Counts":
         subject, reference = (s and Sample(*map(function, s)) for s in (self.subject, self.reference))
         assert subject
-        return Counts(subject, reference, function(self.dispersion), function(self.reference_dispersion))
+        dispersions = function(self.dispersion), function(self.reference_dispersion)
+        return Counts(subject, reference, *dispersions, tuple(each.map(function) for each in self.weighted))
+
+    def with_reference_in(self, periods: Floats) -> "Counts":
+        weighted = tuple(each.with_reference_in(periods) for each in self.weighted)
+        return self._replace(reference=self.reference and self.reference.scaled(periods), weighted=weighted)
 
     def at(self, index: Any) -> "Counts":
         return self.map(lambda array: array[index])
@@ -56,6 +66,10 @@ class Windows:
         self.counts, self.question = counts, question
         self._subject = Sample(*map(running, counts.subject))
         self._reference = counts.reference and Sample(*map(running, counts.reference))
+
+    @cached_property
+    def _weighted(self) -> "list[Windows]":
+        return [Windows(counts, self.question) for counts in self.counts.weighted]
 
     def subjects(self, start: Index, end: Index) -> Sample:
         return Sample(*(sums.take(end, -1) - sums.take(start, -1) for sums in self._subject))
@@ -88,7 +102,10 @@ class Windows:
     ) -> bool:
         """With `credit`, only that share of each window's evidence counts."""
         ends = np.full_like(starts, end)
-        subjects, references = self.subjects(starts, ends), self.references(starts, ends)
+        sums = self._weighted or [self]
+        subjects = Stakes(*(windows.subjects(starts, ends) for windows in sums))
+        against = [sample for windows in sums if (sample := windows.references(starts, ends))]
+        references = Stakes(*against) if against else None
         if credit is not None:
             subjects = subjects.scaled(credit)
             references = references and references.scaled(1 / self.counts.reference_dispersion[end - 1])

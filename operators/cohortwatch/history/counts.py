@@ -3,17 +3,28 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cohortwatch.aggregates.histogram import sum_by_key
-from cohortwatch.aggregates.ledger import ARCHIVE, GRID, UNIT, CaseCounts, Ints, PairCounts, ValueCounts
+from cohortwatch.aggregates.ledger import (
+    ARCHIVE,
+    AWAITED,
+    GRID,
+    PASSED_OVER,
+    UNIT,
+    CaseCounts,
+    Ints,
+    PairCounts,
+    ValueCounts,
+)
+from cohortwatch.confidence.box import Histograms
 from cohortwatch.confidence.wealth import Floats
 from cohortwatch.history.frame import FOREVER, Frame
-from cohortwatch.history.outcomes import AWAITED, UNLABELLED, Labelling, worth_of
+from cohortwatch.history.outcomes import UNLABELLED, Labelling, worth_of
 from cohortwatch.history.tally import Tally
 from cohortwatch.memo import fingerprint_of_table, remembered
 from cohortwatch.monitor.cohorts import EVERYONE
@@ -43,6 +54,11 @@ def periods_of(bucket: Ints, edges: Ints) -> tuple[slice, Ints]:
 
 def taken(table: AnyCounts, rows: slice | NDArray[Any]) -> AnyCounts:
     return type(table)(*(column[rows] for column in vars(table).values()))
+
+
+def times(table: AnyCounts, column: str, factor: Any) -> AnyCounts:
+    """Cases then count as fractions."""
+    return replace(table, **{column: getattr(table, column) * factor})
 
 
 def between(table: AnyCounts, start: int, end: int) -> AnyCounts:
@@ -86,6 +102,21 @@ def cases_by_period(table: CaseCounts | PairCounts, edges: Ints) -> Floats:
     return np.bincount(period[everyone], table.count[rows][everyone], len(edges) - 1).astype(np.float64)
 
 
+class Weighing(NamedTuple):
+    """What goes beside a history's counts where cases carry weights."""
+
+    squared: "History | None" = None  # its counts are sums of weights up to 1, and these of their squares
+    amounts: "History | None" = None  # its counts are plain, and these are the sums to show for them
+    least_count: float = 1.0  # less weight than this gives no estimate
+
+    def map(self, function: "Callable[[History], History]") -> "Weighing":
+        squared, amounts = (each and function(each) for each in (self.squared, self.amounts))
+        return Weighing(squared, amounts, self.least_count)
+
+
+UNWEIGHTED = Weighing()
+
+
 class History:
     """The cases of one version, or of several in turn.
 
@@ -99,17 +130,19 @@ class History:
         slots: int,
         labelling: Labelling,
         frame: Frame,
+        weighing: Weighing = UNWEIGHTED,
     ) -> None:
-        self.cases, self.values = cases, values
+        self.cases, self.values, self.weighing = cases, values, weighing
         self.slots, self.labelling, self.frame = slots, labelling, frame
         self._last: tuple[Ints, tuple[Ints, Ints, Floats]] | None = None
 
     @cached_property
-    def fingerprint(self) -> tuple[bytes, int, Frame]:
+    def fingerprint(self) -> tuple[object, ...]:
         tables = b"".join(
             [fingerprint_of_table(self.cases), *map(fingerprint_of_table, self.values.values())]
         )
-        return tables, self.slots, self.frame
+        *beside, least_count = self.weighing
+        return tables, self.slots, self.frame, least_count, *(each and each.fingerprint for each in beside)
 
     @cached_property
     def buckets(self) -> Ints:
@@ -136,19 +169,31 @@ class History:
         """Cases by slot."""
         return np.bincount(self.cases.slot, self.cases.count, self.slots).astype(np.float64)
 
-    def with_tables(self, cases: CaseCounts, values: Mapping[str, ValueCounts]) -> "History":
-        return History(cases, values, self.slots, self.labelling, self.frame)
+    def with_tables(
+        self, cases: CaseCounts, values: Mapping[str, ValueCounts], weighing: Weighing = UNWEIGHTED
+    ) -> "History":
+        return History(cases, values, self.slots, self.labelling, self.frame, weighing)
+
+    def copy(self) -> "History":
+        """For another thread, since a history remembers its last tally."""
+        return self.with_tables(self.cases, self.values, self.weighing.map(History.copy))
 
     def between(self, start: int, end: int) -> "History":
         if rows_between(self.cases.bucket, start, end) == slice(0, len(self.cases.bucket)):
             return self
         values = {name: between(table, start, end) for name, table in self.values.items()}
-        return self.with_tables(between(self.cases, start, end), values)
+        weighing = self.weighing.map(lambda each: each.between(start, end))
+        return self.with_tables(between(self.cases, start, end), values, weighing)
 
     def where(self, rows_of: Callable[[Ints], NDArray[np.bool_]]) -> "History":
         """Only the rows that are picked by their bucket."""
         values = {name: taken(table, rows_of(table.bucket)) for name, table in self.values.items()}
-        return self.with_tables(taken(self.cases, rows_of(self.cases.bucket)), values)
+        weighing = self.weighing.map(lambda each: each.where(rows_of))
+        return self.with_tables(taken(self.cases, rows_of(self.cases.bucket)), values, weighing)
+
+    def scaled(self, factor: float) -> "History":
+        values = {name: times(table, "weight", factor) for name, table in self.values.items()}
+        return self.with_tables(times(self.cases, "count", factor), values)
 
     def only(self, slots: Sequence[int]) -> "History":
         """The given slots, numbered anew."""
@@ -160,7 +205,8 @@ class History:
             return replace(part, slot=numbers[part.slot])
 
         values = {name: narrowed(table) for name, table in self.values.items()}
-        return History(narrowed(self.cases), values, len(slots), self.labelling, self.frame)
+        weighing = self.weighing.map(lambda each: each.only(slots))
+        return History(narrowed(self.cases), values, len(slots), self.labelling, self.frame, weighing)
 
     def outcomes(self, start: int = ARCHIVE, end: int = FOREVER) -> tuple[Ints, Ints, Floats]:
         """Slot, outcome and count, summed over the buckets between two instants."""
@@ -189,13 +235,17 @@ class History:
         """By slot."""
         return self.tally(metric, np.array([start, end]))[:, 0]
 
-    def histogram(self, metric: Metric, totals: Tally) -> Floats:
+    def histogram(self, metric: Metric, totals: Tally) -> Histograms:
         """The labelled cases by slot and value."""
         if metric.counts:
             return totals.zeros_and_ones()
         values = self.values[metric.name]
         cells, weight = values.slot * (GRID + 1) + values.point, self._value_weights(values, slice(None))
-        return np.bincount(cells, weight, self.slots * (GRID + 1)).astype(np.float64).reshape(self.slots, -1)
+        counts = (
+            np.bincount(cells, weight, self.slots * (GRID + 1)).astype(np.float64).reshape(self.slots, -1)
+        )
+        squared = self.weighing.squared
+        return Histograms(counts, counts, squared.histogram(metric, totals) if squared else None)
 
     def tally(self, metric: Metric, edges: Ints) -> Tally:
         """By slot and period."""
@@ -206,7 +256,8 @@ class History:
         columns = list((features.T @ sums.reshape(len(features), -1)).reshape(features.shape[1], *shape))
         if not metric.counts:
             columns[1:3] = self._moments(self.values[metric.name], edges)
-        return Tally(*columns)
+        squared, amounts = (each and each.tally(metric, edges) for each in self.weighing[:2])
+        return Tally.of(columns, squared, amounts, self.weighing.least_count)
 
     def _cells(self, edges: Ints) -> tuple[Ints, Ints, Floats]:
         """Cell, outcome and count. Metrics are usually tallied one after another over the same periods."""
@@ -223,7 +274,7 @@ class History:
         label = self.cases.label[rows]
         code = label + UNLABELLED
         pending = np.searchsorted(self.cases.bucket[rows], self.frame.cutoff)
-        code[pending:][label[pending:] < 0] = AWAITED + UNLABELLED
+        code[pending:][(label[pending:] < 0) & (label[pending:] != PASSED_OVER)] = AWAITED + UNLABELLED
         return self.cases.predicted[rows] * len(self.labelling.codes) + code
 
     def _value_weights(self, values: ValueCounts, rows: slice) -> Floats:
@@ -254,7 +305,7 @@ def _features(metric: Metric, labelling: Labelling) -> tuple[Ints, Floats]:
     """Outcomes fall into a few kinds: the kind of each, and what a case of each kind adds to a `Tally`."""
     worth = worth_of(metric, labelling)
     one = worth.value == 1
-    missing = np.broadcast_to((labelling.resolved < 0) & (metric.basis == "labels"), one.shape)
+    missing = np.broadcast_to(labelling.lacking & (metric.basis == "labels"), one.shape)
     unknown = (worth.least == 0, worth.most == 1, ~np.isnan(worth.least), worth.inside)
     columns = np.stack([~np.isnan(worth.value), one, one, *unknown, missing, np.ones_like(one)], axis=-1)
     rows = columns.reshape(one.size, -1)

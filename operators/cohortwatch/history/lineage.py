@@ -1,10 +1,9 @@
 """Which version was served when, as far as the counts show.
 
 Where several versions score the same ids, the oldest is taken to be served and the others to shadow it,
-unless the labels show that another one's flags were blocked.
+unless the labels show that another one's flags were blocked, or `served` says otherwise.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -13,20 +12,23 @@ from numpy.typing import NDArray
 
 from cohortwatch.aggregates.ledger import ARCHIVE, CaseCounts, Ints, PairCounts
 from cohortwatch.confidence.excess import Sample
-from cohortwatch.history.counts import History, between, cases_by_period, stacked, taken, unpaired
+from cohortwatch.history.counts import NO_PAIRS, History, between, cases_by_period, stacked, taken, unpaired
 from cohortwatch.history.frame import FOREVER
 from cohortwatch.history.regimes import CLEARLY, unlikeness
 from cohortwatch.memo import remembered
 from cohortwatch.monitor.cohorts import EVERYONE
+from cohortwatch.monitor.words import natural_order
 
 _TRICKLE = 0.02  # of the other's share of labels
 _MUCH_SMALLER = 0.8  # of the cases of the largest version that began in the same bucket
+_CLEAR_MAJORITY = 0.6  # of a bucket's pairs; where two versions each serve about half, age decides
 
 
 class Shadowing(NamedTuple):
     served: str
     spans: Ints  # starts and ends in turn
     pairs: PairCounts  # with the shadow first
+    handover: int | None = None  # the bucket in whose course it took over
 
 
 class Version(NamedTuple):
@@ -45,19 +47,38 @@ def within(spans: Ints, bucket: Ints) -> NDArray[np.bool_]:
     return np.asarray(np.searchsorted(spans, bucket, "right") % 2 == 1)
 
 
+class _Partner(NamedTuple):
+    name: str
+    buckets: Ints
+    pairs: PairCounts
+    presumed: bool  # to be the served one of the two
+    unserved: PairCounts  # the pairs in which the other fails `served`, and those in which this one does
+    its_unserved: PairCounts
+
+
 def lineage_of(
-    histories: Mapping[str, History], pairs: Mapping[tuple[str, str], PairCounts], challengers: set[str]
+    histories: Mapping[str, History],
+    pairs: Mapping[tuple[str, str], PairCounts],
+    unserved: Mapping[tuple[str, str], PairCounts],
+    challengers: set[str],
 ) -> list[Version]:
-    """Oldest first. `challengers` are those that the monitor file names as such."""
+    """Oldest first. `challengers` are those that the monitor file names as such.
+
+    `unserved` has the pairs whose first prediction fails `served`.
+    """
     names = _oldest_first(histories, challengers)
-    partners: dict[str, list[tuple[str, Ints, PairCounts]]] = {name: [] for name in names}
+    partners: dict[str, list[_Partner]] = {name: [] for name in names}
     age = {name: place for place, name in enumerate(names)}
     for name, other in sorted(
         (pair for pair in pairs if {*pair} <= age.keys()), key=lambda pair: age[pair[1]]
     ):
         blocker = _blocker(pairs[name, other]) if histories[name].labelling.default == 0 else None
-        if blocker == "second" or (blocker is None and age[other] < age[name]):
-            partners[name].append((other, histories[other].buckets, pairs[name, other]))
+        presumed = blocker == "second" or (blocker is None and age[other] < age[name])
+        if presumed or (name, other) in unserved:
+            marked = (unserved.get(pair, NO_PAIRS) for pair in ((name, other), (other, name)))
+            partners[name].append(
+                _Partner(other, histories[other].buckets, pairs[name, other], presumed, *marked)
+            )
     return [_version(name, histories[name], partners[name]) for name in names]
 
 
@@ -124,7 +145,7 @@ def _oldest_first(histories: Mapping[str, History], challengers: set[str]) -> li
                     name in challengers,
                     not _blocks_its_flags(histories[name].cases),
                     first != ARCHIVE and sizes[name] < _MUCH_SMALLER * largest,
-                    [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)],
+                    natural_order(name),
                 )
             )
         ordered += names
@@ -144,34 +165,46 @@ def _blocks_its_flags(cases: CaseCounts) -> bool:
 
 
 @remembered
-def _version(name: str, history: History, partners: Sequence[tuple[str, Ints, PairCounts]]) -> Version:
+def _version(name: str, history: History, partners: Sequence[_Partner]) -> Version:
     """In each bucket it shadows the first of its partners that scored most of its ids."""
     if not partners:
         return Version(name, history, (), history)
     edges = np.append(history.buckets, FOREVER)
     cases, served = cases_by_period(history.cases, edges), np.ones(len(history.buckets), bool)
-    shadowing, taken_over = [], []
-    for partner, running, pairs in partners:
-        paired = cases_by_period(pairs, edges)
-        shadows = served & (2 * paired > cases)
+    shadowing = []
+    for partner in partners:
+        paired, running = cases_by_period(partner.pairs, edges), partner.buckets
+        own, its = (cases_by_period(each, edges) for each in (partner.unserved, partner.its_unserved))
+        marked = np.maximum(own, its) > _CLEAR_MAJORITY * (own + its)
+        yields = served & np.where(marked, own > its, partner.presumed)
+        shadows = yields & (2 * paired > cases)
         # A shadow may lag past its partner's end, but a successor that scores old ids never ran beside it.
         shadows &= np.logical_or.accumulate(shadows & np.isin(history.buckets, running))
         # It takes over in the course of its partner's last bucket. A measure's counts cannot be divided so.
-        handover = served & (history.buckets == running[-1]) & (paired > 0) & (paired < cases)
+        handover = yields & (history.buckets == running[-1]) & (paired > 0) & (paired < cases)
         handover[-1] = False
-        if handover.any() and not history.values and not shadows[handover.argmax() + 1]:
-            start, end = _spans(edges, handover)
-            taken_over.append(unpaired(between(history.cases, start, end), between(pairs, start, end)))
-            shadows |= handover
+        took_over = handover.any() and not history.values and not shadows[handover.argmax() + 1]
+        shadows |= handover & took_over
         if shadows.any():
-            shadowing.append(Shadowing(partner, _spans(edges, shadows), pairs))
+            bucket = int(running[-1]) if took_over else None
+            shadowing.append(Shadowing(partner.name, _spans(edges, shadows), partner.pairs, bucket))
             served &= ~shadows
-    if served.all():
-        return Version(name, history, (), history)
-    whole = history.where(lambda bucket: within(_spans(edges, served), bucket))
-    return Version(
-        name, history, tuple(shadowing), whole.with_tables(stacked([*taken_over, whole.cases]), whole.values)
-    )
+    return Version(name, history, tuple(shadowing), served_part(history, shadowing))
+
+
+@remembered
+def served_part(history: History, shadowing: Sequence[Shadowing]) -> History:
+    if not shadowing:
+        return history
+    whole = history.where(lambda bucket: ~np.any([within(each.spans, bucket) for each in shadowing], axis=0))
+    taken_over = []
+    for each in shadowing:
+        if each.handover is not None:
+            end = each.spans[np.searchsorted(each.spans, each.handover, "right")]
+            taken_over.append(
+                unpaired(between(history.cases, each.handover, end), between(each.pairs, each.handover, end))
+            )
+    return whole.with_tables(stacked([*taken_over, whole.cases]), whole.values)
 
 
 def _spans(edges: Ints, chosen: NDArray[np.bool_]) -> Ints:

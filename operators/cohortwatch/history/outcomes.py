@@ -6,14 +6,11 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from cohortwatch.aggregates.ledger import DISPUTED, SILENT, Ints
+from cohortwatch.aggregates.ledger import DISPUTED, PASSED_OVER, SILENT, Ints
 from cohortwatch.confidence.wealth import Floats
 from cohortwatch.monitor.metrics import Metric
 
-# Beside the ledger's label codes. Neither `default` nor `missing: at_random` applies to these.
-AWAITED = -3  # no label yet, and not mature
-UNOBSERVED = -4  # silent where silence is not known to be a label
-UNLABELLED = 4  # how many codes are below zero
+UNLABELLED = -PASSED_OVER  # how many label codes are below zero
 
 
 @dataclass(frozen=True)
@@ -35,8 +32,13 @@ class Labelling:
 
     @property
     def ignored(self) -> NDArray[np.bool_]:
-        """The codes whose cases are left out, on the user's word that they are like the rest."""
-        return self.at_random & np.isin(self.resolved, (SILENT, DISPUTED))
+        """The codes whose cases are left out, since others stand for them or the user says that they do."""
+        return np.isin(self.resolved, (PASSED_OVER, SILENT, DISPUTED) if self.at_random else PASSED_OVER)
+
+    @property
+    def lacking(self) -> NDArray[np.bool_]:
+        """The codes of cases whose label is missing."""
+        return np.asarray((self.resolved < 0) & (self.codes != PASSED_OVER))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +76,8 @@ def worth_of(metric: Metric, labelling: Labelling) -> Worth:
     classes = np.arange(labelling.classes)
     if metric.basis != "labels":
         value = values_by_class(metric, classes, labelling.codes)
+        if metric.basis == "maturity":  # no label is due for a case that was passed over
+            value[:, labelling.codes == PASSED_OVER] = np.nan
         nothing = np.full_like(value, np.nan)
         return Worth(value, nothing, nothing, np.zeros(value.shape, bool))
     if metric.counts:

@@ -1,20 +1,31 @@
 """Three readings of the same counts: as they are, as a fair sample, and as far as they are sure.
 
-They are one and the same wherever labels are even and silence can be trusted.
+They are one and the same wherever labels are even, silence can be trusted, and cases weigh the same.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from math import ceil, log10
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from cohortwatch.aggregates.ledger import ARCHIVE, SILENT, CaseCounts, Ints, PairCounts, ValueCounts
-from cohortwatch.history.counts import History, between, pooled, stacked, taken, unpaired
+from cohortwatch.aggregates.ledger import (
+    ARCHIVE,
+    SILENT,
+    UNOBSERVED,
+    CaseCounts,
+    Ints,
+    PairCounts,
+    ValueCounts,
+)
+from cohortwatch.aggregates.weights import Weighting
+from cohortwatch.confidence.wealth import Floats
+from cohortwatch.history.counts import History, Weighing, between, pooled, stacked, taken, times, unpaired
 from cohortwatch.history.frame import FOREVER
 from cohortwatch.history.lineage import Shadowing, within
-from cohortwatch.history.outcomes import UNOBSERVED, Labelling, values_by_class
+from cohortwatch.history.outcomes import Labelling, values_by_class
 from cohortwatch.history.trust import ANY_CLASS, Allowances, Trust
 from cohortwatch.memo import remembered
 from cohortwatch.monitor.metrics import Metric
@@ -39,6 +50,19 @@ class Readings(NamedTuple, Generic[T]):
         return Readings(*(results[id(reading)] for reading in self))
 
 
+class Weighted(NamedTuple):
+    """A source's cases again, in one of the weightings of `weighted_ledgers`."""
+
+    weighting: Weighting
+    weights: "Source"
+    squared: "Source"
+    since: int
+    equal: bool
+    least_count: float
+    most_by_class: Floats  # the largest weight that a case of each predicted class can have
+    unit: float  # the amount that a weight of 1 is
+
+
 class Source(NamedTuple):
     """Some cases of one version."""
 
@@ -47,58 +71,119 @@ class Source(NamedTuple):
     shadowing: tuple[Shadowing, ...]
     trust: Trust | None
     measured_since: tuple[tuple[str, int], ...] = ()  # the measures that were added to a live monitor
+    weighted: tuple[Weighted, ...] = ()
+
+    def weighted_for(self, metric: Metric) -> Weighted | None:
+        return next((each for each in self.weighted if each.weighting == weighting_of(metric)), None)
 
     def measuring(self, metric: Metric) -> "Source":
-        """Without the cases from before the metric was counted."""
-        since = dict(self.measured_since).get(metric.name)
-        return self if since is None else self.between(since, FOREVER)
+        """Without the cases from before the metric, or its weights, were counted."""
+        weighted = self.weighted_for(metric)
+        since = max(
+            dict(self.measured_since).get(metric.name, ARCHIVE), weighted.since if weighted else ARCHIVE
+        )
+        return self if since == ARCHIVE else self.between(since, FOREVER)
 
     def between(self, start: int, end: int) -> "Source":
-        return self._narrowed(self.history.between(start, end), start, end)
+        return self._narrowed(lambda history: history.between(start, end), start, end)
 
     @property
     def mature(self) -> "Source":
-        return self._narrowed(self.history.mature, ARCHIVE, self.history.frame.cutoff)
+        return self._narrowed(lambda history: history.mature, ARCHIVE, self.history.frame.cutoff)
 
-    def _narrowed(self, history: History, start: int, end: int) -> "Source":
+    def _narrowed(self, narrow: Callable[[History], History], start: int, end: int) -> "Source":
         shadowing = tuple(each._replace(pairs=between(each.pairs, start, end)) for each in self.shadowing)
-        return self._replace(history=history, shadowing=shadowing)
+        weighted = tuple(
+            each._replace(
+                weights=each.weights._narrowed(narrow, start, end),
+                squared=each.squared._narrowed(narrow, start, end),
+            )
+            for each in self.weighted
+        )
+        return self._replace(history=narrow(self.history), shadowing=shadowing, weighted=weighted)
+
+
+def weighting_of(metric: Metric) -> Weighting | None:
+    """What needs no label is known of every case, drawn or not."""
+    return "value" if metric.weighted else "chance" if metric.basis == "labels" else None
 
 
 def readings_of(sources: Sequence[Source], metric: Metric) -> Readings[History]:
-    """Of all the sources together."""
+    """Of all the sources together. The observed reading counts cases, whatever they weigh."""
     sources = [source.measuring(metric) for source in sources]
+    plain = _together(sources, metric)
+    weighted = [each for source in sources if (each := source.weighted_for(metric))]
+    if not weighted:
+        return plain
+    weights = _together([each.weights for each in weighted], metric)
+    observed, common = plain.observed, weighted[0]
+    if metric.weighted:
+        amounts = Weighing(amounts=_as_amounts(weights.observed, common.unit))
+        observed = observed.with_tables(observed.cases, observed.values, amounts)
+    if common.equal:
+        return plain._replace(observed=observed)
+    squared = _together([each.squared for each in weighted], metric)
+    # A rate among the unflagged loses nothing if it is only flagged cases that are drawn.
+    classes = _classes_of(metric, observed.labelling)
+    scale = 1 / max(float(each.most_by_class[classes].max()) for each in weighted)
+    fair = _weighed(weights.fair, squared.fair, scale, common.least_count)
+    if weights.sure is weights.fair:
+        return Readings(observed, fair, fair)
+    return Readings(observed, fair, _weighed(weights.sure, squared.sure, scale, common.least_count))
+
+
+@remembered
+def _as_amounts(weights: History, unit: float) -> History:
+    """Rounded to the digits that are sure."""
+    cases = times(weights.cases, "count", unit)
+    return weights.with_tables(replace(cases, count=cases.count.round(7 - ceil(log10(unit)))), {})
+
+
+@remembered
+def _weighed(weights: History, squared: History, scale: float, least_count: float) -> History:
+    if scale != 1:
+        weights, squared = weights.scaled(scale), squared.scaled(scale**2)
+    return weights.with_tables(weights.cases, weights.values, Weighing(squared, None, least_count))
+
+
+def _together(sources: Sequence[Source], metric: Metric) -> Readings[History]:
     if metric.basis != "labels" or not any(source.trust for source in sources):
         history = pooled([source.history for source in sources])
         return Readings(history, history, history)
     needs = needs_of(metric, sources[0].history.labelling)
-    parts = [_read(source, needs) for source in sources]
+    parts = [_read(source._replace(weighted=()), needs) for source in sources]
     # Readings that are the same in every part stay the same object.
     by_identity = {tuple(map(id, each)): each for each in zip(*parts, strict=True)}
     together = {key: pooled(each) for key, each in by_identity.items()}
     return Readings(*(together[tuple(map(id, each))] for each in zip(*parts, strict=True)))
 
 
-@lru_cache(maxsize=256)
 def needs_of(metric: Metric, labelling: Labelling) -> Needs:
     if not metric.counts:
         return "no class"
+    return "one class" if len(_classes_of(metric, labelling)) == 1 else "every class"
+
+
+@lru_cache(maxsize=256)
+def _classes_of(metric: Metric, labelling: Labelling) -> Ints:
+    """The predicted classes whose cases can be in the denominator."""
     classes = np.arange(labelling.classes)
-    in_denominator = ~np.isnan(values_by_class(metric, classes, classes))
-    return "one class" if in_denominator.any(axis=1).sum() == 1 else "every class"
+    if not metric.counts:
+        return classes
+    return np.flatnonzero(~np.isnan(values_by_class(metric, classes, classes)).all(axis=1))
 
 
 def read_cases(table: Labelled, allowances: Allowances, labelling: Labelling) -> Readings[Labelled]:
     silent, observed = table.label == SILENT, table
     if (unobserved := silent & allowances.unobserved).any():
         observed = replace(table, label=np.where(unobserved, UNOBSERVED, table.label))
-    fair = observed if (allowances.weight == 1).all() else _scaled(observed, "count", allowances.weight)
+    fair = observed if (allowances.weight == 1).all() else times(observed, "count", allowances.weight)
     doubted = (silent & ~unobserved) * allowances.doubted
     sure = fair if _all_at_random(labelling) else observed
     if len(rows := np.flatnonzero(doubted)):
-        moved = _scaled(taken(observed, rows), "count", doubted[rows])
+        moved = times(taken(observed, rows), "count", doubted[rows])
         moved = replace(moved, label=np.full(len(rows), UNOBSERVED))
-        sure = stacked([_scaled(observed, "count", 1 - doubted), moved])
+        sure = stacked([times(observed, "count", 1 - doubted), moved])
     return Readings(observed, fair, sure)
 
 
@@ -106,9 +191,9 @@ def read_values(table: ValueCounts, trust: Trust, labelling: Labelling) -> Readi
     """To go with cases that were read as of ANY_CLASS."""
     unknown = np.full(len(table.bucket), ANY_CLASS)
     allowances = trust.allowances(table.bucket, table.slot, unknown, unknown, one_class=False)
-    observed = _scaled(table, "weight", 1.0 - table.defaulted * allowances.unobserved)
-    fair = _scaled(observed, "weight", allowances.weight)
-    sure = _scaled(observed, "weight", 1 - table.defaulted * allowances.doubted)
+    observed = times(table, "weight", 1.0 - table.defaulted * allowances.unobserved)
+    fair = times(observed, "weight", allowances.weight)
+    sure = times(observed, "weight", 1 - table.defaulted * allowances.doubted)
     return Readings(observed, fair, fair if _all_at_random(labelling) else sure)
 
 
@@ -151,7 +236,3 @@ def _with_acted(source: Source) -> tuple[CaseCounts, Ints]:
 def _all_at_random(labelling: Labelling) -> bool:
     """Whether the user vouches for every missing label, so that a fair sample is also a sure one."""
     return labelling.at_random and labelling.default is None
-
-
-def _scaled(table: Any, column: str, factor: Any) -> Any:
-    return replace(table, **{column: getattr(table, column) * factor})

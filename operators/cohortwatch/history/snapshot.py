@@ -6,16 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
-from cohortwatch.aggregates.ledger import ARCHIVE, CaseCounts, Ints, Ledger, ValueCounts
-from cohortwatch.history.counts import NO_CASES, NO_VALUES, History, pooled
+from cohortwatch.aggregates.ledger import ARCHIVE, CaseCounts, Ints, Ledger, PairCounts, ValueCounts
+from cohortwatch.history.counts import NO_CASES, NO_PAIRS, NO_VALUES, History, pooled
 from cohortwatch.history.coverage import coverage_of
+from cohortwatch.history.designs import Weights, design_of, labels_due, observable
 from cohortwatch.history.frame import Frame, frame_of
 from cohortwatch.history.lateness import lateness_of
-from cohortwatch.history.lineage import Version, accompanied, lineage_of
+from cohortwatch.history.lineage import Shadowing, Version, accompanied, lineage_of, served_part
 from cohortwatch.history.outcomes import Labelling
-from cohortwatch.history.readings import Source
+from cohortwatch.history.readings import Source, Weighted, weighting_of
 from cohortwatch.history.silence import Silence, silence_of, without_any_label
-from cohortwatch.history.trust import Trust
+from cohortwatch.history.trust import Trust, Withheld, both
 from cohortwatch.memo import remembered
 from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.metrics import Metric
@@ -37,13 +38,16 @@ class Snapshot:
         labels_complete: bool,
         cutoff: int | None = None,
     ) -> None:
-        self.monitor, self.ledger, self.as_of = monitor, ledger, as_of
+        self.design = design_of(monitor, ledger)
+        self.monitor, self.ledger, self.as_of = monitor, self.design.ledger, as_of
         frame = frame_of(monitor, ledger, as_of, labels_complete)
         self.frame = frame if cutoff is None else replace(frame, cutoff=cutoff)
-        histories = {name: history for name in ledger.cases if len((history := self._history(name)).buckets)}
+        histories = {name: h for name in ledger.cases if len((h := self._history(self.ledger, name)).buckets)}
         challengers = {rule.challenger for rule in monitor.comparisons if rule.challenger}
-        self.versions = {each.name: each for each in lineage_of(histories, ledger.pairs, challengers)}
-        self._measured_since = tuple(ledger.measured_since.items())
+        unserved = self.unserved if monitor.predictions.served else {}
+        self.versions = {
+            each.name: each for each in lineage_of(histories, self.ledger.pairs, unserved, challengers)
+        }
         self.newest = max((history.end for history in histories.values()), default=ARCHIVE)
 
     def is_live(self, name: str) -> bool:
@@ -52,24 +56,34 @@ class Snapshot:
 
     def source(self, name: str) -> Source:
         """All the cases of a version, which may have none."""
-        if (version := self.versions.get(name)) is None:
-            return Source(name, self._history(name), (), None)
-        return Source(name, version.history, version.shadowing, self._trusts[name], self._measured_since)
+        return self._source(name, only_served=False)
 
     @cached_property
     def served(self) -> list[Source]:
         """The cases that were acted on, each once."""
-        return [
-            Source(each.name, each.served, (), self._trusts[each.name], self._measured_since)
-            for each in self._serving
-        ]
+        return [self._source(each.name, only_served=True) for each in self._serving]
+
+    @cached_property
+    def unserved(self) -> dict[tuple[str, str], PairCounts]:
+        """The pairs whose first prediction fails `served` or, without that key, was overruled by the join."""
+        tables = self.ledger.aggregates.get("unserved", {})
+        return {names: PairCounts(*columns.values()) for names, columns in tables.items()}
 
     def counted_since(self, metric: Metric | None = None) -> Ints:
         """By slot: ARCHIVE, unless the cohort or the metric was added to a live monitor."""
         since = np.full(self.monitor.cohort_slots.size, ARCHIVE)
         since[list(self.ledger.counted_since)] = list(self.ledger.counted_since.values())
-        measured = self.ledger.measured_since.get(metric.name, ARCHIVE) if metric else ARCHIVE
-        return np.asarray(np.maximum(since, measured))
+        return np.asarray(np.maximum(since, self.measured_since(metric) if metric else ARCHIVE))
+
+    def measured_since(self, metric: Metric) -> int:
+        weights = self.weights_for(metric)
+        return max(
+            self.ledger.measured_since.get(metric.name, ARCHIVE), weights.since if weights else ARCHIVE
+        )
+
+    def weights_for(self, metric: Metric) -> Weights | None:
+        weighting = weighting_of(metric)
+        return self.design.weights.get(weighting) if weighting else None
 
     @cached_property
     def accompanied(self) -> set[str]:
@@ -82,7 +96,7 @@ class Snapshot:
         cases = sum(version.history.mature.sizes[EVERYONE] for version in self.versions.values())
         served_share = round(self._mature_served.sizes[EVERYONE] / max(cases, 1), 2)
         lateness = lateness_of(self.monitor, self.ledger, served_share, self.newest)
-        return silence_of(self._mature_served, self.monitor.cohort_slots, lateness)
+        return silence_of(observable(self._mature_served), self.monitor.cohort_slots, lateness)
 
     @cached_property
     def _serving(self) -> list[Version]:
@@ -96,25 +110,72 @@ class Snapshot:
     def _trusts(self) -> dict[str, Trust | None]:
         if not self.versions:
             return {}
-        if self.monitor.default_label is not None:
-            return {
-                name: without_any_label(version.history.mature, self._mature_served) or self.silence
-                for name, version in self.versions.items()
-            }
-        whole = coverage_of(self._mature_served, self.monitor.cohort_slots, None)
+        source, trusts = self.monitor.predictions, self._coverages()
+        for name, version in self.versions.items():
+            if self.monitor.default_label is not None:
+                mature = observable(version.history.mature), observable(self._mature_served)
+                trusts[name] = both(trusts[name], without_any_label(*mature) or self.silence)
+            # With `served`, the join has seen to it case by case.
+            if source.withheld_class is not None and not source.served:
+                trusts[name] = both(trusts[name], Withheld(source.withheld_class))
+        return trusts
+
+    def _coverages(self) -> dict[str, Trust | None]:
+        """Of the cases that could get a label, or that nothing stands for."""
+        by_chance, cohorts = self.design.weights.get("chance"), self.monitor.cohort_slots
+        ledger = by_chance.ledgers.weights if by_chance and not by_chance.equal else self.ledger
+
+        def due(name: str, only_served: bool) -> History:
+            return labels_due(self._cases(ledger, name, only_served)[0].mature)
+
+        if self.monitor.default_label is not None and observable(self._mature_served) is self._mature_served:
+            return dict.fromkeys(self.versions)
+        whole = coverage_of(pooled([due(version.name, True) for version in self._serving]), cohorts, None)
         if len(self._serving) == 1:
             return dict.fromkeys(self.versions, whole)
         usual = whole.chances if whole else None
         return {
-            name: whole
-            if version.shadowing
-            else coverage_of(version.history.mature, self.monitor.cohort_slots, usual)
+            name: whole if version.shadowing else coverage_of(due(name, False), cohorts, usual)
             for name, version in self.versions.items()
         }
 
-    def _history(self, name: str) -> History:
-        values = [self.ledger.values.get((measure, name), NO_VALUES) for measure in self.monitor.measures]
-        return _history(self.monitor, self.ledger.cases.get(name, NO_CASES), values, self.frame)
+    def _source(self, name: str, *, only_served: bool) -> Source:
+        trust, measured_since = self._trusts.get(name), tuple(self.ledger.measured_since.items())
+
+        def of(ledger: Ledger) -> Source:
+            return Source(name, *self._cases(ledger, name, only_served), trust, measured_since)
+
+        weighted = tuple(
+            Weighted(
+                weighting,
+                of(each.ledgers.weights),
+                of(each.ledgers.squared),
+                each.since,
+                each.equal,
+                each.least_count,
+                each.ledgers.most_by_class.get(name, np.ones(self.monitor.class_count)),
+                each.ledgers.most * (self.monitor.predictions.weight_cap or 1),
+            )
+            for weighting, each in self.design.weights.items()
+        )
+        return of(self.ledger)._replace(weighted=weighted)
+
+    def _cases(self, ledger: Ledger, name: str, only_served: bool) -> tuple[History, tuple[Shadowing, ...]]:
+        """A version's cases and what they shadow, in the plain ledger or a weighted one."""
+        version = self.versions.get(name)
+        if version is None:
+            return self._history(ledger, name), ()
+        if ledger is self.ledger:
+            return (version.served, ()) if only_served else (version.history, version.shadowing)
+        history = self._history(ledger, name)
+        shadowing = tuple(
+            each._replace(pairs=ledger.pairs.get((name, each.served), NO_PAIRS)) for each in version.shadowing
+        )
+        return (served_part(history, shadowing), ()) if only_served else (history, shadowing)
+
+    def _history(self, ledger: Ledger, name: str) -> History:
+        values = [ledger.values.get((measure, name), NO_VALUES) for measure in self.monitor.measures]
+        return _history(self.monitor, ledger.cases.get(name, NO_CASES), values, self.frame)
 
 
 @remembered

@@ -30,6 +30,41 @@ class Trust(Protocol):
         """Labels depend on the decision that was `acted` on. A metric of `one_class` needs no other."""
 
 
+class Withheld(NamedTuple):
+    """The monitor file says that the cases of one predicted class get no label."""
+
+    predicted: int
+
+    @property
+    def fingerprint(self) -> bytes:
+        return bytes([self.predicted])
+
+    def allowances(
+        self, bucket: Ints, slot: Ints, acted: Ints, label: Ints, *, one_class: bool
+    ) -> Allowances:
+        unobserved = (acted == self.predicted) | (acted == ANY_CLASS)
+        return Allowances(unobserved, np.zeros(len(bucket)), 1.0 * (~unobserved & one_class))
+
+
+class _Both(NamedTuple):
+    first: Trust
+    second: Trust
+
+    @property
+    def fingerprint(self) -> bytes:
+        return self.first.fingerprint + self.second.fingerprint
+
+    def allowances(
+        self, bucket: Ints, slot: Ints, acted: Ints, label: Ints, *, one_class: bool
+    ) -> Allowances:
+        a, b = (trust.allowances(bucket, slot, acted, label, one_class=one_class) for trust in self)
+        return Allowances(a.unobserved | b.unobserved, np.maximum(a.doubted, b.doubted), a.weight * b.weight)
+
+
+def both(first: Trust | None, second: Trust | None) -> Trust | None:
+    return _Both(first, second) if first and second else first or second
+
+
 def period_or_last(edges: Ints, bucket: Ints) -> Ints:
     """The period of each bucket, or one place more for a bucket outside the edges, such as a pending one."""
     return (np.searchsorted(edges, bucket, "right") - 1) % len(edges)

@@ -10,6 +10,7 @@ from cohortwatch.aggregates.declarations import AGGREGATES, Cases, counted
 from cohortwatch.aggregates.histogram import occurrences, sum_by_key
 from cohortwatch.aggregates.tables import ARRIVALS, ORPHANS, Counts, Packing, TableKey, layout_for
 from cohortwatch.join.attributes import Placement
+from cohortwatch.join.observation import as_observed
 from cohortwatch.join.order import Events, follows_same
 from cohortwatch.join.pairing import Pairing, pair_codes
 from cohortwatch.join.past import Past
@@ -74,7 +75,8 @@ class CaseCounter:
                 cases = cases[np.flatnonzero(known & eligible)]
             placed, conflicts = self._placement.place(cases.predictions, piece.attributes)
             counts.tally("conflicts", conflicts)
-            yield replace(cases, predictions=self._by_their_thresholds(placed, codes))
+            decided = replace(cases, predictions=self._by_their_thresholds(placed, codes))
+            yield as_observed(self._monitor, decided, codes)
 
     def _by_their_thresholds(self, facts: Predictions, codes: VersionCodes) -> Predictions:
         """From the time of a threshold change, a case is decided anew and belongs to a version of its own."""

@@ -115,6 +115,11 @@ class PredictionInput(Input, frozen=True, kw_only=True):
         return {} if isinstance(self.observed, str) else self.observed
 
     @property
+    def withheld_class(self) -> int | None:
+        """The decision after which no label can come."""
+        return {"flagged": 0, "unflagged": 1}.get(self.observed) if isinstance(self.observed, str) else None
+
+    @property
     def optional_columns(self) -> list[str]:
         """Those that its facts have."""
         mapped = {

@@ -5,7 +5,7 @@ A rate is one entry in `BINARY` or `_per_class`; a numeric metric is one entry i
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -34,6 +34,7 @@ class Metric:
     basis: Basis = "labels"
     low: float = 0.0
     high: float = 1.0
+    weighted: bool = False  # each case counts for its `predictions.weight`
 
     @property
     def title(self) -> str:
@@ -65,11 +66,13 @@ BINARY = (
     ACCURACY,
     FLAG_RATE,
 )
+WEIGHTED = tuple(replace(metric, name=f"weighted_{metric.name}", weighted=True) for metric in BINARY)
 
 _DEFAULTS = {
     "binary": ["false_negative_rate", "false_positive_rate", "precision", "accuracy", "flag_rate"],
     "multiclass": ["accuracy", "recall", "precision"],
 }
+_WEIGHTED_DEFAULTS = ["weighted_false_negative_rate", "weighted_false_positive_rate"]
 RULE_SECTIONS = ("budgets", "gaps", "changes", "comparisons")
 
 
@@ -83,6 +86,8 @@ def _per_class(name: str, number: int) -> tuple[Metric, ...]:
 def catalogue(monitor: Monitor) -> dict[str, list[Metric]]:
     """What each name stands for. In a multi-class task `recall` stands for `recall:CLASS` of every class."""
     metrics = list(BINARY) if monitor.task == "binary" else []
+    if monitor.predictions.weight:
+        metrics.extend(WEIGHTED)
     if monitor.task == "multiclass":
         metrics.append(ACCURACY)
         for number, name in enumerate(monitor.classes):
@@ -100,6 +105,11 @@ def catalogue(monitor: Monitor) -> dict[str, list[Metric]]:
 def reported_metrics(monitor: Monitor) -> list[Metric]:
     """Those listed, or the task's defaults, and then any other that a rule names."""
     named = catalogue(monitor)
-    listed = monitor.metrics or [*_DEFAULTS.get(monitor.task, monitor.measures), LABEL_COVERAGE.name]
+    by_weight = _WEIGHTED_DEFAULTS if monitor.predictions.weight else []
+    listed = monitor.metrics or [
+        *_DEFAULTS.get(monitor.task, monitor.measures),
+        *by_weight,
+        LABEL_COVERAGE.name,
+    ]
     ruled = [rule.metric for section in RULE_SECTIONS for rule in getattr(monitor, section)]
     return list(dict.fromkeys(metric for name in [*listed, *ruled] for metric in named[name]))

@@ -2,7 +2,7 @@
 
 from cohortwatch.errors import BadInput
 from cohortwatch.instants import parse_duration
-from cohortwatch.monitor.metrics import LABEL_COVERAGE, RULE_SECTIONS, Metric, catalogue
+from cohortwatch.monitor.metrics import LABEL_COVERAGE, RULE_SECTIONS, WEIGHTED, Metric, catalogue
 from cohortwatch.monitor.rules import BudgetRule, ComparisonRule, GapRule
 from cohortwatch.monitor.shape import nearest, problem
 from cohortwatch.monitor.spec import Monitor
@@ -12,6 +12,7 @@ _NEEDS = {
     "brier_score": "a binary task with `predictions.score`",
     "absolute_error": "`error_cap`",
     "mean_score": "`labels.range`",
+    **{metric.name: "`predictions.weight` and `weight_cap`" for metric in WEIGHTED},
 }
 
 

@@ -29,6 +29,11 @@ def fold(text: str) -> str:
     return whole[1] if whole else text
 
 
+def natural_order(name: str) -> list[int | str]:
+    """A key that sorts v2 before v10."""
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
+
+
 def listed(words: str | list[str] | None) -> list[str]:
     return [words] if isinstance(words, str) else words or []
 

@@ -20,7 +20,8 @@ from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.metrics import Metric, catalogue, reported_metrics
 from cohortwatch.monitor.rule_checks import slot_of_budget
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch.report import blind_spots, label_feed, plausibility
+from cohortwatch.report import blind_spots, designs, label_feed, plausibility
+from cohortwatch.report.caps import cap_of, capped_cases
 from cohortwatch.report.cohorts import cohort_reports, dispersions_of
 from cohortwatch.report.comparisons import Compared, compare
 from cohortwatch.report.details import Details, details_of
@@ -83,7 +84,14 @@ class Reporter:
         compared, findings = self._decide(snapshot, incidents)
         names, since = sorted(snapshot.versions), snapshot.counted_since()
         cohorts = {
-            name: cohort_reports(monitor, self._metrics, snapshot.source(name), dispersions, since)
+            name: cohort_reports(
+                monitor,
+                self._metrics,
+                snapshot.source(name),
+                dispersions,
+                since,
+                capped_cases(snapshot, self._metrics, name),
+            )
             for name in names
         }
         due, warnings = decision_due(snapshot), list(dict.fromkeys(_warnings(snapshot, cohorts)))
@@ -97,7 +105,10 @@ class Reporter:
             frame=window_of(snapshot.frame.start, snapshot.frame.end),
             latest_label=to_datetime(ledger.latest_label) if ledger.latest_label else None,
             decision_due=to_datetime(due) if due else None,
-            metrics=[_with_since(info, ledger) for info in self._metric_infos],
+            metrics=[
+                _with_since(info, snapshot.measured_since(metric))
+                for metric, info in zip(self._metrics, self._metric_infos, strict=True)
+            ],
             versions=[_version_info(snapshot, snapshot.versions[name]) for name in names],
             cohorts=[row for rows in cohorts.values() for row in rows],
             comparisons=[each.comparison for each in compared],
@@ -171,6 +182,7 @@ def _warnings(snapshot: Snapshot, cohorts: dict[str, list[CohortReport]]) -> Ite
     yield from blind_spots.about_intake(monitor, ledger)
     yield from plausibility.about_decisions(ledger.intake)
     yield from blind_spots.about_frame(monitor, ledger, snapshot.frame, snapshot.as_of)
+    yield from designs.about_chances(snapshot)
     yield from label_feed.about_silence(snapshot)
     for name, rows in cohorts.items():
         if snapshot.is_live(name):
@@ -182,7 +194,11 @@ def _doubts(snapshot: Snapshot) -> list[str]:
     unjoined = snapshot.monitor.default_label is not None and blind_spots.unjoined_labels(
         snapshot.ledger.intake
     )
-    return [*snapshot.ledger.blind_spots, *([unjoined] if unjoined else [])]
+    return [
+        *snapshot.ledger.blind_spots,
+        *([unjoined] if unjoined else []),
+        *designs.doubts_about_served(snapshot),
+    ]
 
 
 def _metric_info(monitor: Monitor, metric: Metric, named: dict[str, list[Metric]]) -> MetricInfo:
@@ -201,13 +217,14 @@ def _metric_info(monitor: Monitor, metric: Metric, named: dict[str, list[Metric]
             for rule in budgets
             if (slot := slot_of_budget(monitor, rule)) is not None
         ],
+        weighted=metric.weighted,
+        cap=cap_of(monitor, metric),
         numeric=metric.counts is None,
         counts_pending=metric.basis == "predictions",
     )
 
 
-def _with_since(info: MetricInfo, ledger: Ledger) -> MetricInfo:
-    since = ledger.measured_since.get(info.name)
+def _with_since(info: MetricInfo, since: int) -> MetricInfo:
     return replace(info, since=to_datetime(since)) if since else info
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cohortwatch.aggregates.ledger import ARCHIVE, SILENT, Ints
+from cohortwatch.aggregates.ledger import ARCHIVE, PASSED_OVER, SILENT, Ints
 from cohortwatch.confidence.box import Histograms, box_level
 from cohortwatch.confidence.wealth import Floats
 from cohortwatch.history.counts import History
@@ -18,8 +18,9 @@ from cohortwatch.memo import remembered
 from cohortwatch.monitor.cohorts import OTHER, UNKNOWN
 from cohortwatch.monitor.metrics import ACCURACY, Metric
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch.report.model import Cohort, CohortReport, Rate
-from cohortwatch.report.rates import rate_columns
+from cohortwatch.report.caps import CappedCases
+from cohortwatch.report.model import Capped, Cohort, CohortReport, Rate
+from cohortwatch.report.rates import box_histograms, rate_columns
 
 
 def is_declared(cohort: Cohort) -> bool:
@@ -48,42 +49,49 @@ def _dispersion(sources: Sequence[Source], metric: Metric, running_on: bool) -> 
     if not len(history.buckets):
         return np.ones(history.slots)
     tally = history.tally(metric, history.edges)
-    exact = widening(tally.total, tally.count, tally.squares, history.buckets, running_on=running_on)
+    exact = widening(*tally.plain_moments, history.buckets, running_on=running_on)
     # Rounded, so that the intervals of versions that have not changed can be kept.
     return np.asarray(np.round(exact, 1))
 
 
 @remembered
 def cohort_reports(
-    monitor: Monitor, metrics: Sequence[Metric], source: Source, dispersions: Sequence[Floats], since: Ints
+    monitor: Monitor,
+    metrics: Sequence[Metric],
+    source: Source,
+    dispersions: Sequence[Floats],
+    since: Ints,
+    caps: Sequence[CappedCases],
 ) -> list[CohortReport]:
     history = source.history
-    mature = _denominators(readings_of([source.mature], ACCURACY).observed)
+    mature = _denominators(readings_of([source.mature._replace(weighted=())], ACCURACY).observed)
     pending = (history.sizes - history.mature.sizes).astype(np.int64).tolist()
     rates = _rates(monitor.alpha, metrics, source, dispersions)
     reports = []
     for slot, (cohort, waiting, counts) in enumerate(
         zip(monitor.cohort_slots.names, pending, mature, strict=True)
     ):
-        labelled, missing, defaulted, *confusion = counts
-        if waiting or labelled or missing or is_declared(cohort):
+        labelled, missing, passed_over, defaulted, *confusion = counts
+        if waiting or labelled or missing or passed_over or is_declared(cohort):
             tn, fn, fp, tp = confusion if monitor.task == "binary" else [None] * 4
             reports.append(
                 CohortReport(
                     version=source.version,
                     cohort=cohort,
                     since=to_datetime(since[slot]) if since[slot] else None,
-                    eligible=labelled + missing + waiting,
+                    eligible=labelled + missing + passed_over + waiting,
                     mature=labelled,
-                    unobserved=missing + waiting,
+                    unobserved=missing + passed_over + waiting,
                     pending=waiting,
                     missing=missing,
+                    passed_over=passed_over,
                     defaulted=defaulted,
                     true_positives=tp,
                     false_negatives=fn,
                     false_positives=fp,
                     true_negatives=tn,
                     metrics={name: by_slot[slot] for name, by_slot in rates.items()},
+                    capped={name: Capped(cases=int(met[slot]), of=int(of[slot])) for name, met, of in caps},
                 )
             )
     return reports
@@ -91,11 +99,12 @@ def cohort_reports(
 
 @remembered
 def _denominators(mature: History) -> list[list[int]]:
-    """For each slot: mature, missing, defaulted, and the confusion matrix of classes 0 and 1."""
+    """For each slot: mature, missing, passed over, defaulted, and the confusion matrix of classes 0 and 1."""
     slot, outcome, count = mature.outcomes()
     predicted, code = np.divmod(outcome, len(mature.labelling.codes))
     label = mature.labelling.resolved[code]
-    selections = [label >= 0, label < 0, (label >= 0) & (mature.labelling.codes[code] == SILENT)]
+    selections = [label >= 0, mature.labelling.lacking[code], label == PASSED_OVER]
+    selections += [(label >= 0) & (mature.labelling.codes[code] == SILENT)]
     selections += [(predicted == p) & (label == y) for p in (0, 1) for y in (0, 1)]
     sums = np.stack([np.bincount(slot, count * chosen, mature.slots) for chosen in selections], axis=1)
     rows: list[list[int]] = sums.astype(np.int64).tolist()
@@ -125,11 +134,7 @@ def _rates(
 
 @remembered
 def _coordinates(source: Source, metric: Metric) -> _Coordinates:
-    readings = readings_of([source], metric)
-    tallies = readings.map(lambda history: history.totals(metric))
-    labelled = readings.fair.histogram(metric, tallies.fair)
-    worst = tallies.sure.at_worst(readings.sure.histogram(metric, tallies.sure))
-    return _Coordinates(tallies, Histograms(labelled, labelled), worst)
+    return _Coordinates(*box_histograms(metric, readings_of([source], metric)))
 
 
 _least_wealth = remembered(Histograms.least_wealth)

@@ -16,7 +16,6 @@ from cohortwatch.comparison.paired import Pairs, paired_evidence
 from cohortwatch.comparison.sizes import dropped_during, least_duration, too_small
 from cohortwatch.comparison.split import split_evidence
 from cohortwatch.comparison.verdicts import Flags, Judgement, judge
-from cohortwatch.history.counts import NO_PAIRS, NO_VALUES
 from cohortwatch.history.frame import FOREVER
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.instants import format_duration
@@ -85,15 +84,11 @@ def _unless_dropped(compared: Compared, metric: Metric, dropped: int) -> Compare
 
 
 def _evidence(snapshot: Snapshot, rule: ComparisonRule, metric: Metric, match: Match) -> Evidence | None:
-    monitor, ledger, names = snapshot.monitor, snapshot.ledger, match.versions
+    monitor, names = snapshot.monitor, match.versions
     incumbent, challenger = (snapshot.source(name).measuring(metric) for name in names)
     if rule.design == "split":
         return split_evidence(metric, monitor.cohort_slots, incumbent, challenger, monitor.alpha)
-    pairs = Pairs(
-        ledger.pairs.get(names, NO_PAIRS),
-        ledger.pairs.get((match.challenger, match.incumbent), NO_PAIRS),
-        ledger.differences.get((metric.name, *names), NO_VALUES),
-    )
+    pairs = Pairs.of(snapshot, metric, *names)
     return paired_evidence(metric, incumbent, challenger, pairs, rule.sampled, monitor.alpha)
 
 
@@ -197,7 +192,7 @@ def _gains(monitor: Monitor, metric: Metric, evidence: Evidence, judgement: Judg
                 worst_upper=worst_upper,
                 assured=assured,
                 dispersion=round(float(evidence.dispersion[slot]), 2),
-                effective_cases=round(evidence.denominator[slot] / evidence.dispersion[slot]),
+                effective_cases=round(evidence.effective_cases[slot] / evidence.dispersion[slot]),
                 verdict="better" if better else "worse" if worse else "undecided",
                 blocks=bool(judgement.blocks[slot]),
                 cases_needed=_roughly(judgement.cases_needed[slot]),

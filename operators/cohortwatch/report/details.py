@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cohortwatch.aggregates.ledger import ARCHIVE
-from cohortwatch.confidence.box import Histograms, box_level
+from cohortwatch.confidence.box import box_level
 from cohortwatch.confidence.wealth import Floats, ratio
 from cohortwatch.history.counts import History
 from cohortwatch.history.frame import FOREVER, Frame
@@ -23,7 +23,7 @@ from cohortwatch.monitor.cohorts import Cohorts
 from cohortwatch.monitor.metrics import Metric
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.model import Cohort, Rate, Window
-from cohortwatch.report.rates import rate_columns
+from cohortwatch.report.rates import box_histograms, rate_columns
 from cohortwatch.report.words import window_of
 
 
@@ -57,20 +57,18 @@ class Details:
         readings = measured.readings[version].map(
             lambda history: history.only(slots).where(lambda bucket: (bucket >= start) & (bucket < end))
         )
-        tallies = readings.map(lambda history: history.totals(of))
-        labelled = readings.fair.histogram(of, tallies.fair)
-        worst = tallies.sure.at_worst(readings.sure.histogram(of, tallies.sure))
+        tallies, labelled, worst = box_histograms(of, readings)
         level = box_level(self.monitor.alpha, len(self.measured) * len(measured.dispersion))
-        edges = (each.scaled(1 / dispersion).edges(level) for each in (Histograms(labelled, labelled), worst))
+        edges = (each.scaled(1 / dispersion).edges(level) for each in (labelled, worst))
         return rate_columns(of, tallies, next(edges), next(edges), dispersion).rates()
 
     def estimates(self, metric: str, version: str, window: Window) -> tuple[Floats, Floats]:
         """For every slot, and quickly: the denominator, and the estimate or NaN."""
         of, _, _, by_version = self.measured[metric]
         observed, fair, _ = by_version[version].map(
-            lambda history: history.with_tables(history.cases, history.values).totals(of, *_edges(window))
+            lambda history: history.copy().totals(of, *_edges(window))
         )
-        share = np.where(fair.count >= 1, ratio(fair.total, fair.count), np.nan)
+        share = np.where(fair.says_something, ratio(fair.total, fair.count), np.nan)
         return observed.count, of.low + of.span * share
 
 

@@ -22,7 +22,7 @@ from cohortwatch.monitor.metrics import Metric
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.label_feed import lapses_during
 from cohortwatch.report.model import Cohort, Finding, Rate, Reference, VersionCounts
-from cohortwatch.report.rates import point_histograms, rate_columns
+from cohortwatch.report.rates import point_histograms, quotient_columns, rate_columns
 from cohortwatch.report.words import amount, cohort_name, during, margin, place, plural, window_of
 
 # In the id of a finding about whichever version is served. A monitor that maps no version has this one.
@@ -105,6 +105,8 @@ def _finding(
         )
         measured = f"{bound}, whatever the labels of the {plural(missing, 'case')} that have none,"
     else:
+        if metric.weighted:
+            counts += f" by weight, in {plural(incident.tallies.observed.count[0], 'case')}"
         counts += ", reweighted" if rate.adjusted else ""
         interval = f"{amount(metric, lower or 0)} to {amount(metric, upper or 0)}"
         measured = f"{amount(metric, estimate)} ({counts}; interval {interval})"
@@ -145,12 +147,12 @@ def _run_of(versions: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(versions[:-1]), versions[-1])))
 
 
-def _counts(metric: Metric, tallies: Readings[Tally]) -> tuple[int | float, int, float | None]:
+def _counts(metric: Metric, tallies: Readings[Tally]) -> tuple[int | float, int | float, float | None]:
     """The numerator, denominator and estimate."""
-    (total, count), (fair_total, fair_count) = ((float(t.total[0]), float(t.count[0])) for t in tallies[:2])
-    numerator = metric.low * count + metric.span * total
-    estimate = metric.low + metric.span * fair_total / fair_count if fair_count >= 1 else None
-    return round(numerator) if metric.counts else numerator, round(count), estimate
+    ([numerator], [denominator]), fair = quotient_columns(metric, tallies.observed), tallies.fair
+    if not fair.says_something[0]:
+        return numerator, denominator, None
+    return numerator, denominator, metric.low + metric.span * float(fair.total[0] / fair.count[0])
 
 
 def _versions(incident: Incident, estimated: bool) -> list[VersionCounts]:

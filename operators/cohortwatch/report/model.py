@@ -36,7 +36,7 @@ class Forecast(Record, frozen=True, kw_only=True):
 
 class Rate(Record, frozen=True, kw_only=True):
     numerator: int | float  # a sum of values for a numeric metric
-    denominator: int
+    denominator: int | float  # for a weighted rate, both are sums of weights
     estimate: float | None  # None also where it needs a class of cases that gets no labels
     lower: float | None  # among the labelled cases
     upper: float | None
@@ -48,6 +48,13 @@ class Rate(Record, frozen=True, kw_only=True):
     effective_cases: int | None = None  # as many independent cases of equal weight would say as much
 
 
+class Capped(Record, frozen=True, kw_only=True):
+    """Of the cases in a metric's denominator, those whose weight or error met its cap."""
+
+    cases: int
+    of: int
+
+
 class CohortReport(Record, frozen=True, kw_only=True):
     version: str
     cohort: Cohort
@@ -57,12 +64,14 @@ class CohortReport(Record, frozen=True, kw_only=True):
     unobserved: int
     pending: int
     missing: int
+    passed_over: int = 0  # mature and not drawn, so that others stand for them; a part of `unobserved`
     defaulted: int = 0  # those of the mature cases that `default` labelled
     true_positives: int | None = None  # the four are None unless the task is binary
     false_negatives: int | None = None
     false_positives: int | None = None
     true_negatives: int | None = None
     metrics: dict[str, Rate]
+    capped: dict[str, Capped] = {}  # by metric
 
 
 class CohortBudget(Record, frozen=True, kw_only=True):
@@ -80,6 +89,8 @@ class MetricInfo(Record, frozen=True, kw_only=True):
     budget_min: float | None = None
     budget_max: float | None = None
     cohort_budgets: list[CohortBudget] = []  # each in place of the two above
+    weighted: bool = False
+    cap: float | None = None  # `weight_cap` or `error_cap`
     numeric: bool = False  # a mean on the scale from `low` to `high`, rather than a share
     counts_pending: bool = False  # it needs no label, so its window runs to `as_of`
     since: datetime | None = None  # it was added to a live monitor, and has no decisions from before this
@@ -103,7 +114,7 @@ class Series(Record, frozen=True, kw_only=True):
     period: str  # "day" or "week", or the bucket, such as "1m", while the frame is too short for days
     start: list[datetime]
     numerator: list[int | float]
-    denominator: list[int]
+    denominator: list[int | float]
     estimate: list[float | None]
     lower: list[float | None]
     upper: list[float | None]
@@ -168,7 +179,7 @@ class Reference(Record, frozen=True, kw_only=True):
 
     name: str
     numerator: int | float
-    denominator: int
+    denominator: int | float
     estimate: float | None
 
 
@@ -177,7 +188,7 @@ class VersionCounts(Record, frozen=True, kw_only=True):
 
     version: str
     numerator: int | float
-    denominator: int
+    denominator: int | float
     missing: int
     estimate: float | None
 
@@ -195,7 +206,7 @@ class Finding(Record, frozen=True, kw_only=True):
     cohort: Cohort
     window: Window
     numerator: int | float
-    denominator: int
+    denominator: int | float
     missing: int
     estimate: float | None  # None where only a bound is known
     lower: float | None
@@ -268,6 +279,7 @@ class Served(Record, frozen=True, kw_only=True):
     mature: int
     missing: int
     pending: int
+    passed_over: int = 0
 
 
 class Report(Record, frozen=True, kw_only=True):

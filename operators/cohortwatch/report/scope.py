@@ -31,12 +31,15 @@ def rules_of(monitor: Monitor, watches: Sequence[Watch]) -> list[Rule]:
 
 
 def served_cases(snapshot: Snapshot) -> Served:
-    mature = missing = everything = 0.0
+    mature = missing = passed_over = pending = 0.0
     for source in snapshot.served:
-        tally = _whole_population(readings_of([source.mature], ACCURACY).observed)
+        tally = _whole_population(readings_of([source.mature._replace(weighted=())], ACCURACY).observed)
         mature, missing = mature + tally.count[EVERYONE], missing + tally.missing[EVERYONE]
-        everything += source.history.sizes[EVERYONE]
-    return Served(mature=round(mature), missing=round(missing), pending=round(everything - mature - missing))
+        passed_over += (tally.cases - tally.count - tally.missing)[EVERYONE]
+        pending += source.history.sizes[EVERYONE] - tally.cases[EVERYONE]
+    return Served(
+        mature=round(mature), missing=round(missing), pending=round(pending), passed_over=round(passed_over)
+    )
 
 
 @remembered

@@ -138,10 +138,11 @@ class KnownEdges:
 
     def __init__(self, alpha: float) -> None:
         self._level = box_level(alpha, 1)
-        self._counts, self._edges = np.empty((0, 4)).view("V32").ravel(), np.empty((2, 0))
+        self._counts, self._edges = np.empty((0, 8)).view("V64").ravel(), np.empty((2, 0))
 
     def of(self, histograms: Histograms) -> Floats:
-        counts = np.hstack([histograms.low, histograms.high]).view("V32").ravel()
+        squared = histograms.squared or histograms
+        counts = np.hstack([histograms.low, histograms.high, squared.low, squared.high]).view("V64").ravel()
         distinct, first, inverse = np.unique(counts, return_index=True, return_inverse=True)
         places = np.searchsorted(self._counts, distinct)
         known = places < len(self._counts)
@@ -150,7 +151,7 @@ class KnownEdges:
         edges[:, known] = self._edges[:, places[known]]
         if not known.all():
             new = first[~known]
-            lower, upper = Histograms(histograms.low[new], histograms.high[new]).edges(self._level)
+            lower, upper = histograms.map(lambda each: each[new]).edges(self._level)
             edges[:, ~known] = np.floor(lower * _STEPS) / _STEPS, np.ceil(upper * _STEPS) / _STEPS
         self._counts, self._edges = distinct, edges
         return edges[:, inverse]

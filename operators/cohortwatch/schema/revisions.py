@@ -81,6 +81,11 @@ def _contradictions(stored: dict[str, Any], wanted: dict[str, Any]) -> Iterator[
         yield "labels.default"
     if _regrouped(stored.get("predictions.id"), wanted.get("predictions.id")):
         yield "predictions.id"
+    # Sums of weights are shares of the cap, and a sample cannot be read without its chances.
+    if len({each.get("predictions.weight_cap") for each in (stored, wanted)} - {None}) > 1:
+        yield "predictions.weight_cap"
+    if stored.get("predictions.observed_chance") and not wanted.get("predictions.observed_chance"):
+        yield "predictions.observed_chance"
     meanings = _meanings(wanted)
     for key, words in _meanings(stored).items():
         if any(meanings.get(key, {}).get(word, meaning) != meaning for word, meaning in words.items()):

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_digest
 
 from cohortwatch.aggregates.ledger import CaseCounts, ValueCounts
-from cohortwatch.history.counts import History
+from cohortwatch.history.counts import History, Weighing
 from cohortwatch.history.frame import Frame
 from cohortwatch.history.outcomes import Labelling
 from cohortwatch.history.readings import Readings
@@ -38,6 +38,7 @@ class _History(Struct):
     cases: _Table
     values: dict[str, _Table]
     labelling: Labelling
+    weighing: tuple[int | None, int | None, float]  # with the numbers of earlier histories
 
 
 class _Measured(Struct):
@@ -63,8 +64,8 @@ class _Numbered(Generic[T, U]):
 
     def __call__(self, value: T) -> int:
         if id(value) not in self._numbers:
-            self._numbers[id(value)] = len(self.packed)
             self.packed.append(self._pack(value))
+            self._numbers[id(value)] = len(self.packed) - 1
         return self._numbers[id(value)]
 
 
@@ -73,11 +74,12 @@ def pack_details(details: Details, stamp: bytes) -> bytes:
         return {name: columns(column) for name, column in vars(counts).items()}
 
     def history(of: History) -> _History:
-        return _History(
-            table(of.cases), {name: table(each) for name, each in of.values.items()}, of.labelling
-        )
+        squared, amounts = (None if each is None else histories(each) for each in of.weighing[:2])
+        values = {name: table(each) for name, each in of.values.items()}
+        return _History(table(of.cases), values, of.labelling, (squared, amounts, of.weighing.least_count))
 
-    columns, histories = _Numbered(_packed_column), _Numbered(history)
+    columns = _Numbered(_packed_column)
+    histories: _Numbered[History, _History] = _Numbered(history)
     measured = {
         name: _Measured(
             end, columns(dispersion), {v: [*map(histories, each)] for v, each in readings.items()}
@@ -101,12 +103,15 @@ def unpack_details(data: bytes, monitor: Monitor, stamp: bytes) -> Details | Non
     def table(numbers: _Table) -> dict[str, Any]:
         return {name: columns[number] for name, number in numbers.items()}
 
-    def history(of: _History) -> History:
+    histories: list[History] = []
+    for of in packed.histories:
         values = {name: ValueCounts(**table(each)) for name, each in of.values.items()}
-        cases = CaseCounts(**table(of.cases))
-        return History(cases, values, monitor.cohort_slots.size, of.labelling, packed.frame)
-
-    histories, measured = list(map(history, packed.histories)), {}
+        squared, amounts = (None if number is None else histories[number] for number in of.weighing[:2])
+        cases, weighing = CaseCounts(**table(of.cases)), Weighing(squared, amounts, of.weighing[2])
+        histories.append(
+            History(cases, values, monitor.cohort_slots.size, of.labelling, packed.frame, weighing)
+        )
+    measured = {}
     for metric in reported_metrics(monitor):
         if own := packed.measured.get(metric.name):
             readings = {v: Readings(*(histories[n] for n in numbers)) for v, numbers in own.readings.items()}

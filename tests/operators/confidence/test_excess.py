@@ -3,11 +3,18 @@ import pytest
 from scipy.stats import binom
 
 from cohortwatch.confidence.contrast import CENTRES, deviation_bound
-from cohortwatch.confidence.excess import Allowance, Sample, exceeds_budget, exceeds_reference, stays_above
+from cohortwatch.confidence.excess import (
+    Allowance,
+    Sample,
+    Stakes,
+    exceeds_budget,
+    exceeds_reference,
+    stays_above,
+)
 
 
 def sample(total, size):
-    return Sample(np.array([float(total)]), np.array([float(size)]))
+    return Stakes(Sample(np.array([float(total)]), np.array([float(size)])))
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -1,0 +1,111 @@
+"""The ledger again, with each case counting for its weight, and once more for the square of that.
+
+Weights are shares of the most that a case can weigh, so that none is over 1. All that is done to counts
+afterwards is linear, so the same code reads these ledgers and the plain one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cohortwatch.aggregates.histogram import sum_by_key
+from cohortwatch.aggregates.ledger import (
+    ARCHIVE,
+    PASSED_OVER,
+    CaseCounts,
+    Ints,
+    Ledger,
+    PairCounts,
+    ValueCounts,
+)
+from cohortwatch.aggregates.weights import LEVELS, WHOLE, Weighting, whole_weight
+from cohortwatch.confidence.wealth import Floats
+from cohortwatch.history.counts import taken
+from cohortwatch.history.outcomes import UNLABELLED
+from cohortwatch.memo import remembered
+from cohortwatch.monitor.cohorts import EVERYONE
+from cohortwatch.monitor.spec import Monitor
+
+_SHAPES = {"cases": CaseCounts, "pairs": PairCounts, "values": ValueCounts, "differences": ValueCounts}
+_ROUNDED_UP = 12 / WHOLE  # the most that storing adds to a squared weight
+_EQUAL = 1e-6  # relative, for rounding
+
+
+class WeightedLedgers(NamedTuple):
+    weights: Ledger
+    squared: Ledger
+    most: float  # the cases that one can stand for
+    most_by_class: dict[str, Floats]  # by version, and as a share of that
+
+
+def weighted_ledgers(monitor: Monitor, ledger: Ledger, weighting: Weighting) -> WeightedLedgers:
+    """Cases that were passed over are still in them, each standing for itself."""
+    stored = {kind: ledger.aggregates.get(f"{kind}_by_{weighting}", {}) for kind in _SHAPES}
+    heaviest = {name: _heaviest(table, monitor.class_count) for name, table in stored["cases"].items()}
+    most = max((float(by_class.max()) for by_class in heaviest.values()), default=1.0)
+    whole = whole_weight(monitor, weighting)
+    tables: list[dict[str, Any]] = [
+        {
+            kind: {
+                key: _summed(kind, tuple(table.values()), most, whole, power) for key, table in each.items()
+            }
+            for kind, each in stored.items()
+        }
+        for power in (1, 2)
+    ]
+    shares = {name: by_class / most for name, by_class in heaviest.items()}
+    return WeightedLedgers(Ledger(**tables[0]), Ledger(**tables[1]), most, shares)
+
+
+def without_passed_over(ledger: Ledger) -> Ledger:
+    cases = {name: drawn(table) for name, table in ledger.cases.items()}
+    return replace(ledger, cases=cases, pairs={names: drawn(table) for names, table in ledger.pairs.items()})
+
+
+@remembered
+def drawn(table: Any) -> Any:
+    passed_over = table.label == PASSED_OVER
+    return taken(table, ~passed_over) if passed_over.any() else table
+
+
+def by_outcome(ledger: Ledger, classes: int, since: int = ARCHIVE) -> Floats:
+    """Of all versions, by predicted class and label code, without the cases that were passed over."""
+    sums = [_by_outcome(table, classes, since) for table in ledger.cases.values()]
+    return np.asarray(np.sum([np.zeros((classes, UNLABELLED + classes)), *sums], axis=0))
+
+
+def all_equal(cases: Floats, weights: Floats, squared: Floats) -> bool:
+    """From sums by outcome. Tiny squares are mostly rounding, so the means must agree too."""
+    mean = weights.sum() / max(cases.sum(), 1)
+    no_spread = squared.sum() <= cases.sum() * ((1 + _EQUAL) * mean**2 + _ROUNDED_UP)
+    return bool(mean > 0 and no_spread and np.allclose(weights, mean * cases, rtol=_EQUAL, atol=0))
+
+
+@remembered
+def _by_outcome(table: CaseCounts, classes: int, since: int) -> Floats:
+    rows = drawn(taken(table, (table.slot == EVERYONE) & (table.bucket >= since)))
+    sums = np.zeros((classes, UNLABELLED + classes))
+    np.add.at(sums, (rows.predicted, UNLABELLED + rows.label), rows.count)
+    return sums
+
+
+def _heaviest(table: dict[str, Ints], classes: int) -> Floats:
+    levels, rows = np.zeros(classes, np.int64), table["slot"] == EVERYONE
+    np.maximum.at(levels, table["predicted"][rows], table["level"][rows])
+    return LEVELS[levels]
+
+
+@remembered
+def _summed(kind: str, columns: Sequence[Ints], most: float, whole: float, power: int) -> Any:
+    """Over the levels, which follow all other keys but the power."""
+    *keys, level, _, amount = (column[columns[-2] == power - 1] for column in columns)
+    begins = np.any([np.diff(key, prepend=key[:1] - 1) for key in keys], axis=0)
+    scaled = amount * (LEVELS[level] / most) ** power
+    if kind in ("cases", "pairs"):
+        # In whole parts again, so that a version's cases less its pairs leave exactly none.
+        scaled *= WHOLE / whole
+        scaled = (np.rint(scaled) if power == 1 else np.ceil(scaled)) / WHOLE
+    rows, sums = sum_by_key(np.arange(len(begins))[begins][np.cumsum(begins) - 1], scaled)
+    return _SHAPES[kind](*(key[rows] for key in keys), sums)
