@@ -18,8 +18,8 @@ Floats = NDArray[np.float64]
 
 def log_payoff(gain: Floats, weights: Floats, squares: Floats) -> Floats:
     """
-    >>> log_payoff(np.array([-0.5, 2.0]), np.array(3.0), np.array(3.0)) / 3 == np.log([0.5, 3.0])
-    array([ True,  True])
+    >>> np.exp(log_payoff(np.array([-0.5, 2.0]), np.array(3.0), np.array(3.0))).round(3)
+    array([ 0.125, 27.   ])
     """
     staked, as_cases, unstaked = _parts(gain, weights, squares)
     return np.asarray(as_cases * np.log1p(staked * gain) + unstaked * gain)
