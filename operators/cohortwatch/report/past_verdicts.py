@@ -16,7 +16,7 @@ import numpy as np
 from cohortwatch import limits
 from cohortwatch.aggregates.ledger import ARCHIVE, Ledger
 from cohortwatch.comparison.matches import Match
-from cohortwatch.history.counts import between
+from cohortwatch.history.counts import between, rows_between
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.instants import from_datetime, to_datetime
 from cohortwatch.memo import Memo
@@ -42,7 +42,7 @@ def past_verdicts(monitor: Monitor, ledger: Ledger, report: Report) -> list[Verd
         earlier = (
             _cutoffs(today, comparison, from_datetime(end)) if place < limits.REPLAYED_COMPARISONS else []
         )
-        spans += _spans(today, comparison, [*earlier, from_datetime(end)])
+        spans += _spans(today, ledger, comparison, [*earlier, from_datetime(end)])
     return sorted(spans, key=lambda span: span.start, reverse=True)[: limits.HISTORY_ENTRIES]
 
 
@@ -57,7 +57,7 @@ def _cutoffs(today: Snapshot, comparison: Comparison, end: int) -> list[int]:
     return [cutoff for cutoff in np.unique(ends).tolist() if start < cutoff < end]
 
 
-def _spans(today: Snapshot, latest: Comparison, cutoffs: Sequence[int]) -> list[VerdictSpan]:
+def _spans(today: Snapshot, ledger: Ledger, latest: Comparison, cutoffs: Sequence[int]) -> list[VerdictSpan]:
     memo, last = Memo(), len(cutoffs) - 1
 
     @cache
@@ -65,7 +65,7 @@ def _spans(today: Snapshot, latest: Comparison, cutoffs: Sequence[int]) -> list[
         if number == last:
             return latest
         with memo.evaluation():
-            return _judged_at(today, latest, cutoffs[number])
+            return _judged_at(today, ledger, latest, cutoffs[number])
 
     # A power of two, so that the looks stay where they are as the comparison grows.
     stride = 1 << (last // _EVEN_LOOKS).bit_length()
@@ -103,12 +103,12 @@ def _turns(verdict_at: Callable[[int], str], first: int, last: int) -> Iterator[
     yield from _turns(verdict_at, middle, last)
 
 
-def _judged_at(today: Snapshot, comparison: Comparison, cutoff: int) -> Comparison:
+def _judged_at(today: Snapshot, ledger: Ledger, comparison: Comparison, cutoff: int) -> Comparison:
     monitor, number = today.monitor, comparison.rule
     assert number is not None
     # The cases that were then pending stay, since a gate waits for the cohorts that they will fill.
-    ledger = _decided_before(today.ledger, cutoff + monitor.maturity_us, today)
-    then = Snapshot(monitor, ledger, today.as_of, labels_complete=True, cutoff=cutoff)
+    so_far = _decided_before(ledger, cutoff + monitor.maturity_us, today)
+    then = Snapshot(monitor, so_far, today.as_of, labels_complete=True, cutoff=cutoff)
     rule, match = monitor.comparisons[number - 1], Match(comparison.incumbent, comparison.challenger)
     return compare(then, number, rule, catalogue(monitor)[rule.metric][0], match, []).comparison
 
@@ -117,9 +117,12 @@ def _decided_before(ledger: Ledger, instant: int, today: Snapshot) -> Ledger:
     """It cuts where a rolled-up bucket ends, since files and shards have not merged the same ones yet."""
     end = int(today.frame.ends(np.array([instant - today.frame.bucket]))[0])
 
-    def cut(table: Any) -> Any:
-        return between(table, ARCHIVE, end) if is_dataclass(type(table)) else table
+    def cut(value: Any) -> Any:
+        if not isinstance(value, dict):
+            return between(value, ARCHIVE, end) if is_dataclass(type(value)) else value
+        if isinstance(value.get("bucket"), np.ndarray):  # the columns of an aggregate
+            rows = rows_between(value["bucket"], ARCHIVE, end)
+            return {name: column[rows] for name, column in value.items()}
+        return {key: cut(each) for key, each in value.items()}
 
-    by_name = {name: field for name, field in vars(ledger).items() if isinstance(field, dict)}
-    tables: Any = {name: {key: cut(each) for key, each in field.items()} for name, field in by_name.items()}
-    return replace(ledger, **tables)
+    return replace(ledger, **{name: cut(field) for name, field in vars(ledger).items()})

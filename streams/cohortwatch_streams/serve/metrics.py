@@ -133,6 +133,8 @@ def _add_cohorts(out: Exposition, monitor: Monitor, report: Report) -> None:
             out.add_column(gauge, [place + tail for place in places], [getattr(c, field) for c in cohorts])
 
     add_counts(names.CASES, "state", ("mature", "pending", "missing"))
+    if monitor.predictions.observed_chance:
+        add_counts(names.CASES, "state", ("passed_over",))
     add_counts(names.OUTCOMES, "outcome", _OUTCOMES)
     out.add_column(names.COUNTED_SINCE, places, [_seconds(cohort.since) for cohort in cohorts])
     if monitor.labels.default is not None:

@@ -56,7 +56,7 @@ BLIND_SPOTS = _gauge("blind_spots", "How many blind spots the report lists.")
 OMITTED_VERSIONS = _gauge("omitted_versions", "Versions that are in the report but not in these metrics.")
 OMITTED_ROWS = _gauge("omitted_rows", "Cohorts, gains or findings that there was no room for, by kind.")
 
-CASES = _gauge("cases", "Cases of a cohort, by state: mature, pending or missing.")
+CASES = _gauge("cases", "Cases of a cohort, by state: mature, pending, missing or passed_over.")
 COUNTED_SINCE = _gauge("counted_since_timestamp_seconds", "When a cohort was added to the live monitor.")
 DEFAULTED = _gauge("defaulted_cases", "Mature cases that the default labelled.")
 OUTCOMES = _gauge("outcome_cases", "Mature cases of a binary task, by outcome.")
@@ -66,7 +66,9 @@ BUDGET_MAX = _gauge("budget_max", "The most that a metric's budget allows.")
 # These five are keyed by the report's field.
 RATE = {
     "numerator": _gauge("metric_numerator", "The numerator of a metric in a cohort."),
-    "denominator": _gauge("metric_denominator", "The labelled cases that a metric rests on."),
+    "denominator": _gauge(
+        "metric_denominator", "The labelled cases, or their weight, that a metric rests on."
+    ),
     "estimate": _gauge("metric_estimate", "A metric in a cohort, over the frame. Absent while undefined."),
     "lower": _gauge("metric_lower", "The lower edge of a metric, among labelled cases."),
     "upper": _gauge("metric_upper", "The upper edge of a metric, among labelled cases."),
