@@ -23,16 +23,17 @@ from tests.streams.serve.samples import serving
 
 SIZES = [(10, 2), (1_000, 2), (4_900, 2), (1_000, 10)]  # cohorts and versions
 CASES = 300_000
+LABELLED = round(0.97 * CASES)
 ROUNDS = 5
 PATHS = {
     "/metrics": "/metrics",
     "report": "/api/v1/monitors/bench/report",
     "gate": "/api/v1/monitors/bench/gate",
-    "page": "/",
 }
 
 
-def evaluated(cohorts, versions):
+def evaluated(cohorts, versions, failing=3):
+    """A year of versions side by side. v2 shadows v1, and each of the others has as many cases of its own."""
     sites = [f"site-{number}" for number in range(cohorts)]
     monitor = parse_monitor(
         {
@@ -49,24 +50,28 @@ def evaluated(cohorts, versions):
     random, now = np.random.default_rng(1), from_datetime(datetime.now(UTC))
     site, genuine = random.integers(cohorts, size=CASES), random.random(CASES) < 0.4
     cases = {
-        "id": pa.array(np.arange(CASES)),
         "at": pa.array(now - random.integers(365 * DAY, size=CASES), pa.timestamp("us", "UTC")),
         "site": pa.array(sites).take(site),
         "genuine": pa.array(genuine),
     }
 
-    def predictions(version):
-        wrong = random.random(CASES) < np.where(site < 3, 0.5, 0.08)
-        own = {"version": pa.repeat(f"v{version}", CASES), "flagged": pa.array(genuine ^ wrong)}
-        return map_predictions(monitor, cases | own, CASES, now)
+    def of_version(version):
+        return cases | {"id": pa.array(np.arange(CASES) + CASES * max(version - 2, 0))}
 
-    labelled = int(0.97 * CASES)
-    labels = map_labels(monitor, {path: column[:labelled] for path, column in cases.items()}, labelled, now)
-    ledger = take_census(monitor, map(predictions, range(1, versions + 1)), [labels], now)
-    report = Reporter(monitor).report(ledger, now)
-    return monitor, msgspec.structs.replace(
-        report, as_of=datetime.now(UTC)
-    )  # or the gate would find it stale
+    def labels(version):
+        columns = {path: column[:LABELLED] for path, column in of_version(version).items()}
+        return map_labels(monitor, columns, LABELLED, now)
+
+    def predictions(version):
+        wrong = random.random(CASES) < np.where(site < failing, 0.5, 0.08)
+        own = {"version": pa.repeat(f"v{version}", CASES), "flagged": pa.array(genuine ^ wrong)}
+        return map_predictions(monitor, of_version(version) | own, CASES, now)
+
+    numbers = range(1, versions + 1)
+    ledger = take_census(monitor, map(predictions, numbers), map(labels, numbers[1:]), now)
+    report, details = Reporter(monitor).evaluate(ledger, now)
+    fresh = msgspec.structs.replace(report, as_of=datetime.now(UTC))  # or the gate would find it stale
+    return monitor, fresh, details
 
 
 async def timed(site, path):
@@ -88,7 +93,7 @@ def download(port, path):
 def main():
     print(f"{'cohorts':>8} {'versions':>8}  {'request':<9} {'kB':>8} {'ms':>8} {'longest stall, ms':>18}")
     for cohorts, versions in SIZES:
-        monitor, report = evaluated(cohorts, versions)
+        monitor, report, _ = evaluated(cohorts, versions)
         for name, path in PATHS.items():
             rounds = []
             for _ in range(ROUNDS):

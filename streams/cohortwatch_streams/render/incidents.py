@@ -49,7 +49,13 @@ def incidents(report: Report) -> list[Incident]:
     by_cohort: dict[tuple[object, ...], list[Finding]] = {}
     for (version, compared, _), findings in by_metric.items():
         by_cohort.setdefault((version, compared, *findings[0].cohort.items()), []).extend(findings)
-    return list(map(Incident, by_cohort.values()))
+    return [Incident(_budget_first(findings)) for findings in by_cohort.values()]
+
+
+def _budget_first(findings: list[Finding]) -> list[Finding]:
+    """Of rules that the gravest cohort breaks with the same rate, a budget is the plainest, and stays put."""
+    gravest = findings[0].cohort, findings[0].metric, findings[0].certainty
+    return sorted(findings, key=lambda f: (f.kind, f.cohort, f.metric, f.certainty) != ("budget", *gravest))
 
 
 def earlier(report: Report) -> list[FindingSpan]:

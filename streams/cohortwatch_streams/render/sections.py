@@ -64,6 +64,7 @@ TALLIES = {
     "predictions": "were read as predictions",
     "labels": "were read as labels",
     "empty_labels": "were label events with no label in them",
+    "attributes": "were read as attributes",
     "filtered": "were left out by the monitor file's filter",
     "after_as_of": "are later than the time that was asked about",
     "rejected": "could not be read, and are in no count",

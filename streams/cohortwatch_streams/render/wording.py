@@ -22,7 +22,7 @@ from cohortwatch.report.words import plural as plural
 # Under this denominator a rate is marked as resting on too few cases. Its interval is valid all the same.
 FEW = 30
 _MOST_DIGITS = 12
-_NOTABLE_DISPERSION = 1.5
+_NOTABLY_FEWER = 2 / 3
 
 _MEANINGS = {
     "false_negative_rate": "Of the cases that should have been flagged, the share that was missed.",
@@ -51,7 +51,7 @@ class Scale:
         self.percent = not metric.numeric
         self.factor = 100 if self.percent else 1
         self.unit = (" points" if gain else "%") if self.percent else ""
-        self._sign = "+" if gain else ""
+        self._sign, self._counted = "+" if gain else "", " by weight" if metric.weighted else ""
 
     def value(self, value: float | None) -> str:
         if value is None:
@@ -79,7 +79,11 @@ class Scale:
         return f"{(Decimal(f'{limit:.12g}') * self.factor).normalize():,f}{self.unit}"
 
     def counts(self, numerator: float, denominator: float) -> str:
-        return f"{numerator:,.0f} of {denominator:,.0f}" if self.percent else plural(denominator, "case")
+        return (
+            f"{numerator:,.0f} of {denominator:,.0f}{self._counted}"
+            if self.percent
+            else plural(denominator, "case")
+        )
 
     def _digits(self, shown: float) -> int:
         """A percentage has one decimal and at least two significant digits, and another number three."""
@@ -101,10 +105,13 @@ def meaning(metric: MetricInfo) -> str:
             ("really are", "predicted as") if family == "recall" else ("were predicted as", "really")
         )
         return f"Of the cases that {among} {of_class}, the share that were {counted} that."
-    if metric.name == "absolute_error":
-        cap = Scale(metric).limit(metric.high)
-        return f"{_MEANINGS[metric.name]} An error over the cap of {cap} counts as the cap."
-    return _MEANINGS.get(metric.name, "")
+    plain = _MEANINGS.get(metric.name.removeprefix("weighted_"), "")
+    if metric.cap is None:
+        return plain
+    cap = f"{Decimal(f'{metric.cap:.12g}').normalize():,f}"
+    if metric.weighted:
+        return f"{plain} Each case counts by its weight, up to the cap of {cap}."
+    return f"{plain} An error over the cap of {cap} counts as the cap."
 
 
 def capitalised(text: str) -> str:
@@ -129,9 +136,12 @@ def caveat(row: CohortReport, metric: MetricInfo, rate: Rate) -> str:
     notes = [f"since {moment(since)}"] if since else []
     if rate.denominator and rate.estimate is None:
         return ", ".join([*notes, "labels lacking"])
-    if rate.dispersion >= _NOTABLE_DISPERSION and rate.effective_cases:
-        notes.append(f"worth {rate.effective_cases:,} independent cases")
-    return ", ".join([*notes, *["reweighted"] * rate.adjusted, *["too few"] * too_few(rate)])
+    capped = row.capped.get(metric.name)
+    if capped and (capped.cases or not row.cohort) and rate is row.metrics[metric.name]:  # not of a window
+        notes.append(f"{capped.cases:,} of {plural(capped.of, 'case')} met the cap")
+    if rate.effective_cases and (metric.weighted or rate.effective_cases < _NOTABLY_FEWER * rate.denominator):
+        notes.append(f"as sure as {rate.effective_cases:,} independent cases")
+    return ", ".join([*notes, *["reweighted"] * rate.adjusted, *["too few"] * too_few(metric, rate)])
 
 
 def current_comparisons(report: Report) -> list[Comparison]:
@@ -153,8 +163,13 @@ def place(cohort: Cohort) -> str:
     return f"for {named}" if cohort else "overall"
 
 
-def too_few(rate: Rate) -> bool:
-    return 0 < rate.denominator < FEW
+def cases_of(metric: MetricInfo, rate: Rate) -> float:
+    """A weighted rate's denominator is an amount, which says nothing of how many cases it rests on."""
+    return (rate.effective_cases or 0) if metric.weighted else rate.denominator
+
+
+def too_few(metric: MetricInfo, rate: Rate) -> bool:
+    return rate.denominator > 0 and cases_of(metric, rate) < FEW
 
 
 def obstacle(gain: Gain) -> str:

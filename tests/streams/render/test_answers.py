@@ -12,7 +12,9 @@ from playwright.sync_api import expect
 
 from cohortwatch import audit
 from cohortwatch.monitor.parse import parse_monitor
-from tests.streams.render.reports import claims, incident
+from cohortwatch_streams.demo.claims import MONITOR_FILE
+from cohortwatch_streams.files.monitor import load_monitor
+from tests.streams.render.reports import claims, demo_report, incident
 from tests.streams.serve.samples import ago, monitor
 
 FNR = "false_negative_rate"
@@ -85,6 +87,14 @@ def test_the_gravest_finding_leads_its_one_card(reader):
         "Start with region=grave",
         "1 incident, with 6 confirmed findings",
     )
+
+
+def test_the_demo_still_leads_with_the_north_after_three_minutes(desktop):
+    report = demo_report(180)
+    assert any(finding.kind == "budget" and not finding.cohort for finding in report.findings)
+    desktop.watch(load_monitor(MONITOR_FILE), report)
+    expect(desktop.page.locator("h1")).to_contain_text("outside its budget for region north")
+    expect(desktop.page.locator(".incident")).to_have_count(2)  # and the challenger's loss
 
 
 def test_the_owner_is_that_of_the_rule(reader):
@@ -190,11 +200,42 @@ def errors_near(size):
 def test_figures_are_legible_at_any_scale(reader, size, budget, cap, digits):
     watched, report = errors_near(size)
     reader.watch(watched, report)
-    error = report.cohorts[0].metrics["absolute_error"].estimate
-    reader.sees(f"{error:,.{digits}f}", f"at most {budget}", f"the cap of {cap}")
+    error, capped = (
+        report.cohorts[0].metrics["absolute_error"].estimate,
+        report.cohorts[0].capped["absolute_error"],
+    )
+    assert 100 < capped.cases < 200  # e ** -3 of them
+    reader.sees(
+        f"{error:,.{digits}f}",
+        f"at most {budget}",
+        f"the cap of {cap}",
+        f"{capped.cases} of 3,000 cases met the cap",
+    )
     assert not re.search(r"\de[+-]\d", reader.page.locator("main").text_content())
     overflowing = "cells => cells.filter(cell => cell.scrollWidth > cell.clientWidth + 1).length"
     assert reader.page.locator(".forest :is(th, td):not(:last-child)").evaluate_all(overflowing) == 0
+
+
+def test_a_weighted_rate_says_so_with_its_cap_and_how_few_cases_it_rests_on(desktop):
+    fields = {"id": "id", "time": "time", "version": "version", "score": "score", "threshold": 0.5}
+    watched, report = claims(
+        regions=["large", "small"],
+        shares=[0.98, 0.02],
+        cases=2000,
+        predictions=fields | {"weight": "age", "weight_cap": 80},
+        metrics=[f"weighted_{FNR}"],
+        budgets=[],
+    )
+    desktop.watch(watched, report, "?view=cohort&cohort.region=small")
+    small = report.cohorts[2]
+    rate, capped = small.metrics[f"weighted_{FNR}"], small.capped[f"weighted_{FNR}"]
+    assert capped.of < 30 < rate.denominator
+    desktop.sees(
+        f"{rate.numerator:,.0f} of {rate.denominator:,.0f} by weight",
+        "up to the cap of 80",
+        f"{capped.cases} of {capped.of} cases met the cap",
+        f"as sure as {rate.effective_cases} independent cases, too few",
+    )
 
 
 def test_a_limit_reads_as_it_was_typed(reader):

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cohortwatch.instants import SECOND, parse_duration
-from cohortwatch.report.model import MetricInfo, Series, Window
+from cohortwatch.report.model import Forecast, MetricInfo, Series, Window
 from cohortwatch_streams.render.wording import Scale, duration
 
-_COLUMNS = ("numerator", "denominator", "estimate", "lower", "upper", "worst_lower", "worst_upper")
+_COLUMNS = ("estimate", "lower", "upper", "worst_lower", "worst_upper")
 
 
 def trend_chart(
@@ -22,8 +22,12 @@ def trend_chart(
         if any(each.denominator):
             line = {"name": each.version, "colour": colours[each.version]}
             starts = {"start": [int(start.timestamp()) for start in each.start]}
+            counts = {
+                "numerator": list(map(round, each.numerator)),
+                "denominator": list(map(round, each.denominator)),
+            }
             columns = {name: list(map(_short, getattr(each, name))) for name in _COLUMNS}
-            by_period.setdefault(each.period, []).append(line | starts | columns)
+            by_period.setdefault(each.period, []).append(line | starts | counts | columns)
     if not by_period:
         return None
     lengths = {period: {"day": "1d", "week": "1w"}.get(period, period) for period in by_period}
@@ -46,6 +50,23 @@ def shaded(chart: dict[str, Any] | None, window: Window) -> dict[str, Any] | Non
     return chart and chart | {"shaded": [edge and edge.timestamp() for edge in (window.start, window.end)]}
 
 
+def with_forecasts(
+    chart: dict[str, Any] | None,
+    forecasts: Mapping[str, Forecast],
+    colours: Mapping[str, str],
+    window: Window,
+) -> dict[str, Any] | None:
+    """The same chart, going on over the pending decisions with each version's forecast."""
+    if not (chart and forecasts and window.start and window.end):
+        return chart
+    span = {"start": window.start.timestamp(), "end": window.end.timestamp()}
+    ahead = [
+        span | {"colour": colours[version]} | {name: _short(getattr(each, name)) for name in _COLUMNS[:3]}
+        for version, each in forecasts.items()
+    ]
+    return chart | {"forecasts": ahead}
+
+
 def _short(value: float | None) -> float | None:
     """Five significant digits halve a chart's size, and no reader sees more."""
-    return float(f"{value:.5g}") if isinstance(value, float) else value
+    return float(f"{value:.5g}") if value is not None else None

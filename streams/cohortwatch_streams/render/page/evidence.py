@@ -22,7 +22,12 @@ _AT_ONCE = 200  # cohorts
 
 def evidence_file(report: Report, details: Details | None, now: datetime) -> str:
     room = Room(
-        MOST_FINDINGS, MOST_FINDINGS, len(report.metrics), len(report.comparisons), MOST_RATES_ON_PAPER
+        incidents=MOST_FINDINGS,
+        findings=MOST_RATES_ON_PAPER,
+        metrics=len(report.metrics),
+        comparisons=len(report.comparisons),
+        versions=len(report.versions),
+        folded_rows=MOST_RATES_ON_PAPER,
     )
     views = Views(report, details, Links(report.monitor, live=False), now, room)
     # Paper holds the overview as it opens. Its other windows are for the screen, and need no folded rows.

@@ -82,7 +82,9 @@ class Figures:
 
     def rows_of(self, version: str, cohorts: Sequence[Cohort]) -> list[CohortReport]:
         """Without the cohorts of which the version has no row."""
-        if len(cohorts) == 1:  # an index takes ten times as long as one search
+        if (
+            len(cohorts) == 1 and version not in self._indexes
+        ):  # an index takes ten times as long as one search
             return [row for row in self._rows[version] if row.cohort == cohorts[0]]
         if version not in self._indexes:
             self._indexes[version] = {key_of(row.cohort): row for row in self._rows[version]}
@@ -101,8 +103,9 @@ class Figures:
             slots = self._slots([row.cohort for row in rows])
             denominators, estimates = self._details.estimates(metric, version, window)
             return denominators[slots], estimates[slots]
-        rates = [row.metrics[metric] for row in rows]
-        return np.array([r.denominator for r in rates], float), np.array([r.estimate for r in rates], float)
+        rates, info = [row.metrics[metric] for row in rows], wording.metric_named(self.report, metric)
+        cases = [wording.cases_of(info, rate) for rate in rates]
+        return np.array(cases, float), np.array([rate.estimate for rate in rates], float)
 
     def trends(self, metric: MetricInfo, cohorts: Sequence[Cohort]) -> list[list[Series]]:
         if self._details and metric.name in self._details.measured:

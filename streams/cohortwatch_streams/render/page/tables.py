@@ -21,7 +21,7 @@ from cohortwatch.report.model import (
 )
 from cohortwatch_streams.render import wording
 from cohortwatch_streams.render.page.addresses import Links, window_title
-from cohortwatch_streams.render.page.charts import shaded, trend_chart
+from cohortwatch_streams.render.page.charts import shaded, trend_chart, with_forecasts
 from cohortwatch_streams.render.page.figures import Figures, Key, key_of
 from cohortwatch_streams.render.page.forest import Forest, Row, Tag
 from cohortwatch_streams.render.page.ordering import concern_of
@@ -90,7 +90,15 @@ class Tables:
         return panels
 
     def chart(self, metric: MetricInfo, cohort: Cohort, series: Sequence[Series]) -> dict[str, Any] | None:
-        return trend_chart(metric, series, self.colours, _budget(metric, cohort))
+        rows = (
+            row
+            for version in {each.version for each in series}
+            for row in self.figures.rows_of(version, [cohort])
+        )
+        forecasts = {row.version: ahead for row in rows if (ahead := row.metrics[metric.name].forecast)}
+        chart = trend_chart(metric, series, self.colours, _budget(metric, cohort))
+        pending = Window(start=self._report.frame.end, end=self._report.as_of)
+        return with_forecasts(chart, dict(sorted(forecasts.items())), self.colours, pending)
 
     def gain_row(self, comparison: Comparison, gain: Gain) -> Row:
         undecided = Tag("undecided: holds it back", "hold") if gain.blocks else Tag("undecided")
@@ -141,7 +149,7 @@ class Tables:
                 for f in findings
             ],
             note=wording.caveat(row, metric, rate),
-            few=wording.too_few(rate),
+            few=wording.too_few(metric, rate),
         )
 
     def _forecast_row(self, metric: MetricInfo, row: CohortReport, label: str) -> Row | None:

@@ -38,13 +38,14 @@ class Room(NamedTuple):
     """How much the overview holds. The rest is a link away."""
 
     incidents: int
-    findings: int  # of each incident
+    findings: int  # of all incidents together
     metrics: int
     comparisons: int
+    versions: int
     folded_rows: int  # of all plots together
 
 
-LIVE = Room(incidents=10, findings=30, metrics=6, comparisons=4, folded_rows=0)
+LIVE = Room(incidents=10, findings=150, metrics=6, comparisons=4, versions=30, folded_rows=0)
 
 
 class NotFound(Exception):

@@ -53,7 +53,8 @@
 
     read() {
       this.spec = JSON.parse(this.root.dataset.chart);
-      const spans = this.spec.levels.map(spanOf);
+      this.spec.forecasts ??= [];
+      const spans = [...this.spec.levels.map(spanOf), ...this.spec.forecasts.map(({ start, end }) => [start, end])];
       this.whole = [Math.min(...spans.map(span => span[0])), Math.max(...spans.map(span => span[1]))];
     }
 
@@ -79,17 +80,18 @@
       this.redraw();
     }
 
+    // About the newest decisions that are measured, if they are in view.
     zoomBy(factor) {
-      const [from, to] = this.range;
-      this.zoomTo([to - factor * (to - from), to]);
+      const [from, to] = this.range, about = Math.max(from, Math.min(to, spanOf(this.level)[1]));
+      this.zoomTo([about - factor * (about - from), about + factor * (to - about)]);
     }
 
     redraw(width = this.root.clientWidth) {
       const all = this.zoomed === this.whole;
       this.read();
       if (all) this.zoomed = this.whole;
-      const { lines, period } = this.level, names = lines.length > 1 || lines[0].name !== "default" ? lines.slice(-5) : [];
-      this.key.replaceChildren(...names.map(line => element("bdi", { className: line.colour }, line.name)), `each point is ${period}`);
+      const { lines, period } = this.level, names = lines.length > 1 || lines[0].name !== "default" ? lines : [];
+      this.key.replaceChildren(`each point is ${period}`, ...names.map(line => element("bdi", { className: line.colour }, line.name)));
       Object.assign(this.root.dataset, { from: time(this.range[0]), to: time(this.range[1]) });
       this.plot.batch(() => {
         this.plot.setSize({ width, height: HEIGHT });
@@ -115,7 +117,7 @@
       const column = name => lines.flatMap(line => line[name].filter(
         (value, at) => value !== null && line.start[at] < to && line.start[at] + seconds > from)).sort((a, b) => a - b);
       const [lower, upper] = [column("lower"), column("upper")];
-      const values = [...column("estimate"), ...this.spec.limits, ...lower.slice(lower.length / 4), ...upper.slice(0, Math.ceil(0.75 * upper.length))];
+      const values = [...column("estimate"), ...this.spec.forecasts.flatMap(each => [each.lower, each.upper]), ...this.spec.limits, ...lower.slice(lower.length / 10), ...upper.slice(0, Math.ceil(0.9 * upper.length))];
       if (!values.length) return [0, 1];
       const low = Math.min(...values), high = Math.max(...values), margin = 0.08 * (high - low) || 0.01;
       return [low < 0 ? low - margin : Math.max(low - margin, 0), high + margin];
@@ -134,14 +136,15 @@
       ctx.clip();
       if (this.spec.shaded) {
         const [from, to] = this.spec.shaded;
-        box(this.colour("confirmed"), 0.1, x(from ?? this.whole[0]), x(to ?? this.whole[1]), bbox.top, bbox.top + bbox.height);
+        box(this.colour("confirmed"), 0.14, x(from ?? this.whole[0]), x(to ?? this.whole[1]), bbox.top, bbox.top + bbox.height);
       }
+      const together = lines.filter(line => line.start.at(-1) >= lines.at(-1).start.at(-1)).length, faintness = Math.min(2 / together, 1);
       for (const line of lines) {
         const colour = this.colour(line.colour), curve = new Path2D(), dots = new Path2D();
         line.start.forEach((start, at) => {
-          for (const [kind, opacity] of [["worst_", 0.07], ["", 0.13]]) {
+          for (const [kind, opacity] of [["worst_", 0.05], ["", 0.11]]) {
             const lower = line[`${kind}lower`][at], upper = line[`${kind}upper`][at];
-            if (lower !== null) box(colour, opacity, x(start), x(start + seconds), y(upper), y(lower));
+            if (lower !== null) box(colour, opacity * faintness, x(start), x(start + seconds), y(upper), y(lower));
           }
           if (line.estimate[at] === null) return; // undefined leaves a gap
           const point = [x(start + seconds / 2), y(line.estimate[at])];
@@ -152,6 +155,13 @@
         Object.assign(ctx, { globalAlpha: 1, strokeStyle: colour, fillStyle: colour, lineWidth: 1.5 * pixel, lineJoin: "round" });
         ctx.stroke(curve);
         ctx.fill(dots);
+      }
+      ctx.setLineDash([6 * pixel, 4 * pixel]);
+      for (const { colour, start, end, estimate, lower, upper } of this.spec.forecasts) {
+        Object.assign(ctx, { strokeStyle: this.colour(colour), globalAlpha: 0.5, lineWidth: pixel });
+        ctx.strokeRect(x(start), y(upper), x(end) - x(start), y(lower) - y(upper));
+        Object.assign(ctx, { globalAlpha: 1, lineWidth: 2 * pixel });
+        ctx.stroke(new Path2D(`M${x(start)} ${y(estimate)}H${x(end)}`));
       }
       Object.assign(ctx, { globalAlpha: 1, strokeStyle: this.colour("ink"), lineWidth: 1.25 * pixel });
       ctx.setLineDash([2 * pixel, 3 * pixel]);
@@ -170,7 +180,7 @@
         const counts = this.spec.unit ? `${line.numerator[at].toLocaleString("en")} of ${cases}` : `${cases} cases`;
         return [" · ", element("bdi", {}, line.name), ` ${estimate === null ? "undefined" : this.shown(estimate)} (${counts})`];
       });
-      const marks = [this.spec.shaded && "Red: the finding.", this.spec.limits.length && "Dotted: the budget."];
+      const marks = [this.spec.shaded && "Red: the finding.", this.spec.limits.length && "Dotted: the budget.", this.spec.forecasts.length && "Dashed: forecast."];
       const hint = ["Bands: ranges.", ...marks, "Times are UTC. Drag to zoom."].filter(Boolean).join(" ");
       this.readout.replaceChildren(...parts.length ? [`From ${time(began)}`, ...parts] : [hint]);
     }
