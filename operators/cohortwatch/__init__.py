@@ -10,9 +10,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cohortwatch.confidence.box import StreamingBoundingBox
     from cohortwatch.errors import BadInput
-    from cohortwatch_streams.api import Report, audit, backtest, gate, label_corrections
+    from cohortwatch_streams.api import Report, audit, backtest, explain, gate, label_corrections
 
-__all__ = ["BadInput", "Report", "StreamingBoundingBox", "audit", "backtest", "gate", "label_corrections"]
+__all__ = [
+    "BadInput",
+    "Report",
+    "StreamingBoundingBox",
+    "audit",
+    "backtest",
+    "explain",
+    "gate",
+    "label_corrections",
+]
 
 _CORE = {"BadInput": "errors", "StreamingBoundingBox": "confidence.box"}
 

@@ -22,9 +22,12 @@ from cohortwatch.monitor.inputs import Input, path_of
 from cohortwatch.monitor.parse import parse_monitor
 from cohortwatch.monitor.shape import duration_text
 from cohortwatch.monitor.spec import Monitor
+from cohortwatch.report.model import Finding
 from cohortwatch_streams.audit.backtest import Backtest
 from cohortwatch_streams.audit.by_rows import RowBacktest
 from cohortwatch_streams.audit.review import Review
+from cohortwatch_streams.explain.explanation import Explanation, explain_finding
+from cohortwatch_streams.explain.logs import FileLog
 from cohortwatch_streams.files.export import Dialect, Export, exports_by_side
 from cohortwatch_streams.files.frames import is_column, with_column
 from cohortwatch_streams.files.monitor import load_monitor
@@ -91,6 +94,36 @@ def backtest(
     return review.backtest_by_rows(int(step) if step else None)
 
 
+def explain(
+    predictions: Any = None,
+    labels: Any = None,
+    *,
+    finding: str | Finding,
+    broker: str | None = None,
+    **options: Unpack[Options],
+) -> Explanation:
+    """The cases behind a finding, and the slices of any of their fields that hold its excess.
+
+    With a `broker`, the events are read from the monitor's input topics.
+    """
+    finding = finding if isinstance(finding, str) else finding.id
+    if broker is None and predictions is not None:
+        return explain_finding(FileLog(_review(predictions, labels, options)), finding)
+    given = _given(options)
+    of_files = [
+        key
+        for key, value in given.items()
+        if key not in ("config", "as_of", "progress") and value is not False
+    ]
+    if broker is None or predictions is not None or of_files or "config" not in given:
+        raise BadInput("give either files, or --broker with --config; the monitor file names the topics")
+    from cohortwatch_streams.explain.topics import TopicLog  # Kafka's client is slow to import
+
+    as_of, now = _instant(given["as_of"]) if "as_of" in given else None, from_datetime(datetime.now(UTC))
+    log = TopicLog(_configured(given["config"]), broker, now, as_of, given.get("progress", lambda text: None))
+    return explain_finding(log, finding)
+
+
 def label_corrections(predictions: Any, labels: Any = None, **options: Unpack[Options]) -> list[Correction]:
     """A record of each label that changed."""
     return _review(predictions, labels, options).corrections()
@@ -139,6 +172,10 @@ def _monitor(config: Any, sketch: Sketch, predictions: Export, attributes: Any) 
         raise BadInput(
             f"--{min(sketch).replace('_', '-')} cannot go with --config; put it in the monitor file"
         )
+    return _configured(config)
+
+
+def _configured(config: Any) -> Monitor:
     if isinstance(config, Monitor):
         return config
     return parse_monitor(config) if isinstance(config, Mapping) else load_monitor(config)

@@ -12,6 +12,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--corrections", metavar="FILE", help="write each label correction to a new JSON Lines file"
     )
+    add_sketch_arguments(parser)
+
+
+def add_sketch_arguments(parser: argparse.ArgumentParser) -> None:
     flag = parser.add_argument_group("in place of a monitor file").add_argument
     flag("--label", metavar="COLUMN", help="the true outcome")
     flag("--prediction", metavar="COLUMN", help="the predicted class")

@@ -17,6 +17,7 @@ COMMANDS = {
     "audit": "report on exported predictions and labels",
     "gate": "decide whether a challenger may be promoted",
     "backtest": "list the findings that a monitor would have raised on past data",
+    "explain": "list the cases behind a finding, and look for leads in all their fields",
     "worker": "monitor Kafka topics",
     "load": "give a live monitor history from files",
     "simulate": "feed simulated claims to a broker",

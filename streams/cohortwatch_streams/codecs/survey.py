@@ -1,5 +1,6 @@
 """Which fields a sample of messages has, before there is a monitor to name them."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from cohortwatch.monitor.inputs import Input
 from cohortwatch_streams.codecs.embedded import json_in, opened
 from cohortwatch_streams.codecs.envelopes import ENVELOPES
 from cohortwatch_streams.codecs.formats import open_codec
+from cohortwatch_streams.codecs.metadata import Record
 from cohortwatch_streams.codecs.shape import ITEM, UNSPELLABLE, WHOLE, Keys
 
 if TYPE_CHECKING:
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 
 # Records that are really maps can have a new key in every message.
 MOST_PATHS = 500
+_SURVEYED = 2000
+_MOST_HEADERS = 30
 
 
 def survey(payloads: Sequence[bytes], source: Input, registry: "Registry | None" = None) -> list[str]:
@@ -29,6 +33,20 @@ def survey(payloads: Sequence[bytes], source: Input, registry: "Registry | None"
     # A field that is null in some messages and a record in others is no single value.
     parents = {path[:at] for path in paths for at, mark in enumerate(path) if mark == "."}
     return [path for path in paths if path not in parents and not UNSPELLABLE.search(path)][:MOST_PATHS]
+
+
+def survey_records(records: Sequence[Record], source: Input, registry: "Registry | None") -> list[str]:
+    """The same for some of a topic's records, with their commonest headers."""
+    some = [record for record in records[:: len(records) // _SURVEYED + 1] if record.value]
+    headers: dict[str, list[bytes | None]] = defaultdict(list)
+    for name, value in (header for record in some for header in record.headers):
+        headers[f"$header.{name.lower()}"].append(value)
+    paths = survey([record.value for record in some if record.value], source, registry)
+    for header in sorted(headers, key=lambda path: -len(headers[path]))[:_MOST_HEADERS]:
+        paths += paths_within(header, headers[header])
+    if source.envelope == "cloudevents":
+        return [path.replace("$header.ce_", "$message.") for path in paths]
+    return paths
 
 
 def paths_within(path: str, texts: Iterable[str | bytes | None]) -> list[str]:

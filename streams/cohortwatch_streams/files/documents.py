@@ -27,6 +27,11 @@ class Documents:
     def paths(self) -> list[str]:
         return survey(next(self._batches(), [])[:_SAMPLED], self._source)
 
+    def paths_throughout(self) -> Iterator[str]:
+        """With repeats."""
+        for lines in self._batches():
+            yield from survey(lines[:: len(lines) // _SAMPLED + 1], self._source)
+
     def chunks(self, paths: Sequence[str]) -> Iterator[Chunk]:
         extractor, done = Extractor(self._source, paths), 0
         for lines in self._batches():

@@ -1,7 +1,7 @@
 """From an export to facts."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,24 @@ def read_events(
     progress: Callable[[str], None] = lambda text: None,
 ) -> Iterator[Mapped[Any]]:
     """Refusals carry the row numbers of their file. The first one is an error unless `skip_bad_rows`."""
-    wanted = paths(monitor, side)
+    for mapped, _ in read_with_columns(
+        monitor, side, export, now=now, skip_bad_rows=skip_bad_rows, progress=progress
+    ):
+        yield mapped
+
+
+def read_with_columns(
+    monitor: Monitor,
+    side: Side,
+    export: Export,
+    unmapped: Sequence[str] = (),
+    *,
+    now: int,
+    skip_bad_rows: bool = False,
+    progress: Callable[[str], None] = lambda text: None,
+) -> Iterator[tuple[Mapped[Any], Mapping[str, pa.Array]]]:
+    """Also the columns that the batch's `rows` are of. ROW is here the number that users know a row by."""
+    wanted = list(dict.fromkeys([*paths(monitor, side), *unmapped]))
     map_events = mapper(side)
     done = 0
     for part, chunk, spelled in _settled_chunks(monitor, side, export, [p for p in wanted if p != ROW]):
@@ -49,7 +66,8 @@ def read_events(
                 f"{part.name}, {describe(refusals[0])} (--skip-bad-rows counts such rows and goes on)"
             )
         filtered = np.concatenate([mapped.filtered, np.full(chunk.filtered, -1)])
-        yield dataclasses.replace(mapped, refusals=refusals, filtered=filtered)
+        shown = {path: columns[path] for path in wanted} | {ROW: pa.array(chunk.numbers)}
+        yield dataclasses.replace(mapped, refusals=refusals, filtered=filtered), shown
         done += rows
         progress(f"{side}: {done:,} rows read")
 

@@ -1,16 +1,18 @@
 """The first rows of an export with all their fields, before there is a monitor to say which matter."""
 
-import os
 from collections import Counter
+from contextlib import suppress
+from typing import Any
 
 import pyarrow as pa
 
 from cohortwatch.errors import BadInput
 from cohortwatch.mapping.texts import plain, texts
 from cohortwatch.monitor.inputs import Input
-from cohortwatch_streams.codecs.survey import paths_within
+from cohortwatch_streams.codecs.survey import MOST_PATHS, paths_within
+from cohortwatch_streams.files.documents import Documents
 from cohortwatch_streams.files.export import Dialect, Export, blaming
-from cohortwatch_streams.files.table import Table
+from cohortwatch_streams.files.table import Table, route_of
 
 _NO_HINTS = Dialect()
 _PLAIN = Input()
@@ -18,7 +20,7 @@ _PEEKED = 200
 
 
 def sample_columns(
-    location: str | os.PathLike[str], rows: int = 50_000, source: Input = _PLAIN, dialect: Dialect = _NO_HINTS
+    location: Any, rows: int = 50_000, source: Input = _PLAIN, dialect: Dialect = _NO_HINTS
 ) -> dict[str, pa.Array | None]:
     """Up to `rows` rows of the first file that has any, by field path as `source` would name it.
 
@@ -34,6 +36,26 @@ def sample_columns(
         if columns:
             return columns | {name: None for name in names if names[name] > 1}
     raise BadInput(f"{location}: holds no rows")
+
+
+def every_path(export: Export, source: Input) -> list[str]:
+    """The fields that all its tables have, and those of documents anywhere in it."""
+    found = sample_columns(export.data, _PEEKED, source, export.dialect)
+    paths = [path for path, column in found.items() if column is not None]
+    for part in export.parts(source):
+        with blaming(part.name):
+            if isinstance(part.table, Documents):
+                paths = list(dict.fromkeys([*paths, *part.table.paths_throughout()]))[:MOST_PATHS]
+            else:
+                names = part.table.paths()
+                paths = [path for path in paths if _leads_somewhere(path, names)]
+    return paths
+
+
+def _leads_somewhere(path: str, names: list[str]) -> bool:
+    with suppress(BadInput):
+        return bool(route_of(path, names))
+    return False
 
 
 def _first_rows(table: Table, paths: list[str], rows: int) -> dict[str, pa.Array]:

@@ -1,7 +1,7 @@
 """A sample of a topic. It is read outside any consumer group, so nothing on the cluster changes."""
 
 import asyncio
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -12,7 +12,7 @@ from cohortwatch.mapping.events import mapper, paths
 from cohortwatch.monitor.inputs import Input, Side
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch_streams.codecs.extract import Extractor
-from cohortwatch_streams.codecs.survey import paths_within, survey
+from cohortwatch_streams.codecs.survey import survey_records
 from cohortwatch_streams.connections.kafka import client_options, silenced
 from cohortwatch_streams.connections.registry import open_registry
 from cohortwatch_streams.onboarding.cluster import require_inputs
@@ -21,8 +21,6 @@ from cohortwatch_streams.onboarding.feeds import Columns, Feed, Reading
 # A long topic is sampled in stretches from its first record to its last, to meet old and new versions alike.
 _STRETCHES = 8
 _MOST_BYTES = 256 << 20
-_SURVEYED = 2000
-_MOST_HEADERS = 30
 _PATIENCE_SECONDS = 20
 
 
@@ -38,21 +36,9 @@ class TopicFeed:
         self._registry = open_registry()
 
     def columns(self, source: Input) -> Columns:
-        some = [record for record in self._records[:: len(self._records) // _SURVEYED + 1] if record.value]
-        if not some:
+        if not any(self._payloads):
             raise BadInput(f"{self.name} holds no events")
-        headers: dict[str, list[bytes]] = defaultdict(list)
-        for name, value in (header for record in some for header in record.headers):
-            headers[f"$header.{name.lower()}"].append(value)
-        wanted = survey([record.value for record in some], source, self._registry)
-        common = sorted(headers, key=lambda path: -len(headers[path]))[:_MOST_HEADERS]
-        wanted += [
-            *(inner for path in common for inner in paths_within(path, headers[path])),
-            "$key",
-            "$timestamp",
-        ]
-        if source.envelope == "cloudevents":
-            wanted = [path.replace("$header.ce_", "$message.") for path in wanted]
+        wanted = [*survey_records(self._records, source, self._registry), "$key", "$timestamp"]
         found = Extractor(source, wanted, self._registry).extract(self._payloads, self._records)
         if not found.rows:
             raise BadInput(f"{self.name}: a message {next(iter(found.faults.values()), 'holds no case')}")

@@ -1,0 +1,1 @@
+"""`explain`: a finding's events, read again from files or topics."""

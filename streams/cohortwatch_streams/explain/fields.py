@@ -1,0 +1,101 @@
+"""Every field of the events that make some cases, with a row for each case."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cohortwatch.aggregates.declarations import Cases
+from cohortwatch.aggregates.ledger import Ints
+from cohortwatch.join.order import Keys, union
+from cohortwatch.join.versions import listed_name
+from cohortwatch.mapping.batch import Batch
+from cohortwatch.mapping.events import ROW, paths
+from cohortwatch.mapping.facts import Facts, VersionCodes, version_code
+from cohortwatch.mapping.ids import spelled_ids
+from cohortwatch.mapping.texts import plain, texts
+from cohortwatch.monitor.inputs import Side, path_of
+from cohortwatch.monitor.spec import Monitor
+from cohortwatch_streams.explain.logs import Log
+from cohortwatch_streams.files.table import loosely
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+class CaseFields:
+    def __init__(self, log: Log, cases: Cases, codes: VersionCodes) -> None:
+        self.columns: dict[
+            str, pa.Array
+        ] = {}  # as text; a path that two inputs have begins with the second's name
+        self.sliceable: list[str] = []
+        monitor = log.monitor
+        for side in monitor.sides:
+            columns, places = _read(log, side, cases, codes)
+            if side == "predictions":
+                self.places = places  # of each case in its input
+                batch, fields = Batch(columns, len(places)), monitor.id_fields(side)
+                self.ids = pc.utf8_normalize(spelled_ids(batch, fields), "NFC") if fields else columns[ROW]
+            roles = _roles(monitor, side)
+            for path, column in columns.items():
+                if path != ROW and column.null_count < len(column):
+                    self._add(side, path, column.fill_null(""), sliceable=loosely(path) not in roles)
+
+    def _add(self, side: Side, path: str, column: pa.Array, *, sliceable: bool) -> None:
+        # Where one table is several inputs, each of them gives every column.
+        twin = next((name for name in self.columns if loosely(name) == loosely(path)), None)
+        if twin and pc.all(pc.or_(pc.equal(column, ""), pc.equal(column, self.columns[twin]))).as_py():
+            if not sliceable and twin in self.sliceable:
+                self.sliceable.remove(twin)
+            return
+        name = f"{side}.{path}" if twin else path
+        self.columns[name] = column
+        self.sliceable += [name] * sliceable
+
+
+def _roles(monitor: Monitor, side: Side) -> set[str]:
+    """The fields that make a case, or its label, what it is. The others describe it."""
+    source = monitor.predictions
+    describing = [source.version, source.weight, *source.eligible]
+    describing += monitor.id_fields(side) if len(monitor.id_fields(side)) > 1 else []
+    return {*map(loosely, set(paths(monitor, side, cohorts=False)) - {*map(path_of, describing)})}
+
+
+def _read(log: Log, side: Side, cases: Cases, codes: VersionCodes) -> tuple[dict[str, pa.Array], Ints]:
+    """The fields of the event that counts for each case, or nulls; and that event's place in the input."""
+    facts, tables, marks, times = cases.predictions, [], [np.empty(0, np.uint64)], [np.empty(0, np.int64)]
+    mapped_names: set[str] = set()  # without those that a changed threshold gives
+    for found, names, columns in log.described(side, union(facts.key)):
+        tables.append(pa.table({path: _as_text(column) for path, column in columns.items()}))
+        marks.append(_marks(side, found, found.time, names))
+        times.append(found.time)
+        mapped_names |= {*names.values()}
+    mark = np.concatenate(marks)
+    earliest_first = np.argsort(np.concatenate(times), kind="stable")
+    known, firsts = np.unique(mark[earliest_first], return_index=True)
+    if not len(known):
+        return {}, np.zeros(len(facts), np.int64)
+    names = {code: listed_name(name, mapped_names) for code, name in codes.names.items()}
+    wanted = _marks(side, facts, cases.labelled_at if side == "labels" else facts.time, names)
+    at = np.searchsorted(known, wanted).clip(max=len(known) - 1)
+    places = earliest_first[firsts[at]]
+    table = pa.concat_tables(tables, promote_options="default").take(
+        pa.array(places, mask=known[at] != wanted)
+    )
+    return {path: table[path].combine_chunks() for path in table.column_names}, places
+
+
+def _marks(side: Side, facts: Facts, time: Ints, versions: Mapping[int, str]) -> Keys:
+    """One number for what tells an event from the others of its id. Of attributes, the earliest is taken."""
+    mark = facts.key * _ODD + facts.check
+    if side == "labels":
+        return mark * _ODD + time.astype(np.uint64)
+    if side == "predictions":
+        present, version = np.unique(facts.column("version"), return_inverse=True)
+        by_name = np.array([version_code(versions[code]) for code in present.tolist()], np.uint64)
+        mark = (mark * _ODD + time.astype(np.uint64)) * _ODD + by_name[version]
+    return mark
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    return pa.nulls(len(column), pa.string()) if column.null_count == len(column) else texts(plain(column))
