@@ -127,5 +127,7 @@ def blaming(name: str) -> Iterator[None]:
         raise BadInput(f"{name}: {error}") from None
     except UnicodeError as error:
         raise BadInput(f"{name}: {error}; name the encoding with --encoding") from None
+    except MemoryError:  # Arrow's is among the next, and is no fault of the file
+        raise
     except (OSError, csv.Error, pa.ArrowException) as error:
         raise BadInput(f"{name}: cannot be read: {str(error).splitlines()[0][:200]!r}") from None
