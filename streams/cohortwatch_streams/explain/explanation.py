@@ -16,7 +16,7 @@ from cohortwatch.monitor.metrics import SHARE_OF_CASES
 from cohortwatch.monitor.shape import nearest
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.build import Reporter
-from cohortwatch.report.model import Finding, Report
+from cohortwatch.report.model import Comparison, Finding, Report
 from cohortwatch_streams.explain.fields import CaseFields
 from cohortwatch_streams.explain.logs import Log
 
@@ -53,7 +53,7 @@ def explain_finding(log: Log, finding_id: str) -> Explanation:
         raise BadInput(f"the topics no longer hold the window of {finding_id}: {_instead(losses)}")
 
     behind = behind[_worth_reading(behind)]
-    fields = CaseFields(log, behind.cases, codes)
+    fields = CaseFields(log, behind.cases.predictions, codes)
     in_turn = np.lexsort((fields.places, behind.cases.predictions.time))
     behind, columns = behind[in_turn], {name: each.take(in_turn) for name, each in fields.columns.items()}
     restating = restating_fields(behind, {name: columns[name] for name in fields.sliceable})
@@ -101,7 +101,7 @@ def _begins_earlier(finding: Finding, report: Report) -> bool:
     return first is None or start is None or start < first
 
 
-def _comparison(report: Report, finding: Finding) -> Any:
+def _comparison(report: Report, finding: Finding) -> Comparison:
     for each in report.comparisons:
         if (each.challenger, each.metric) == (finding.version, finding.metric):
             return each

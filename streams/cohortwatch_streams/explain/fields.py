@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cohortwatch.aggregates.declarations import Cases
 from cohortwatch.aggregates.ledger import Ints
+from cohortwatch.history.frame import FOREVER
 from cohortwatch.join.order import Keys, union
 from cohortwatch.join.versions import listed_name
 from cohortwatch.mapping.batch import Batch
 from cohortwatch.mapping.events import ROW, paths
-from cohortwatch.mapping.facts import Facts, VersionCodes, version_code
+from cohortwatch.mapping.facts import Facts, Predictions, VersionCodes, version_code
 from cohortwatch.mapping.ids import spelled_ids
 from cohortwatch.mapping.texts import plain, texts
 from cohortwatch.monitor.inputs import Side, path_of
@@ -24,10 +24,9 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class CaseFields:
-    def __init__(self, log: Log, cases: Cases, codes: VersionCodes) -> None:
-        self.columns: dict[
-            str, pa.Array
-        ] = {}  # as text; a path that two inputs have begins with the second's name
+    def __init__(self, log: Log, cases: Predictions, codes: VersionCodes) -> None:
+        # As text. A path that an earlier input has too begins with the name of its own.
+        self.columns: dict[str, pa.Array] = {}
         self.sliceable: list[str] = []
         monitor = log.monitor
         for side in monitor.sides:
@@ -61,40 +60,42 @@ def _roles(monitor: Monitor, side: Side) -> set[str]:
     return {*map(loosely, set(paths(monitor, side, cohorts=False)) - {*map(path_of, describing)})}
 
 
-def _read(log: Log, side: Side, cases: Cases, codes: VersionCodes) -> tuple[dict[str, pa.Array], Ints]:
-    """The fields of the event that counts for each case, or nulls; and that event's place in the input."""
-    facts, tables, marks, times = cases.predictions, [], [np.empty(0, np.uint64)], [np.empty(0, np.int64)]
-    mapped_names: set[str] = set()  # without those that a changed threshold gives
-    for found, names, columns in log.described(side, union(facts.key)):
-        tables.append(pa.table({path: _as_text(column) for path, column in columns.items()}))
-        marks.append(_marks(side, found, found.time, names))
-        times.append(found.time)
+def _read(log: Log, side: Side, cases: Predictions, codes: VersionCodes) -> tuple[dict[str, pa.Array], Ints]:
+    """The fields of each case's event, or nulls; and that event's place in the input.
+
+    Of several, it is the latest label, and otherwise the earliest.
+    """
+    tables, marks, times, mapped_names = [], [], [], set[str]()
+    for facts, names, columns in log.described(side, union(cases.key)):
+        known = np.flatnonzero(facts.time <= (log.as_of or FOREVER))
+        tables.append(pa.table({path: _as_text(column.take(known)) for path, column in columns.items()}))
+        marks.append(_marks(side, facts[known], names))
+        times.append(facts.time[known])
         mapped_names |= {*names.values()}
-    mark = np.concatenate(marks)
-    earliest_first = np.argsort(np.concatenate(times), kind="stable")
-    known, firsts = np.unique(mark[earliest_first], return_index=True)
-    if not len(known):
-        return {}, np.zeros(len(facts), np.int64)
-    names = {code: listed_name(name, mapped_names) for code, name in codes.names.items()}
-    wanted = _marks(side, facts, cases.labelled_at if side == "labels" else facts.time, names)
-    at = np.searchsorted(known, wanted).clip(max=len(known) - 1)
-    places = earliest_first[firsts[at]]
+    if not sum(map(len, marks)):
+        return {}, np.zeros(len(cases), np.int64)
+    order = np.argsort(np.concatenate(times) * (-1 if side == "labels" else 1), kind="stable")
+    found, firsts = np.unique(np.concatenate(marks)[order], return_index=True)
+    # A changed threshold gives a version a name that no event has.
+    wanted = _marks(
+        side, cases, {code: listed_name(name, mapped_names) for code, name in codes.names.items()}
+    )
+    at = np.searchsorted(found, wanted).clip(max=len(found) - 1)
+    places = order[firsts[at]]
     table = pa.concat_tables(tables, promote_options="default").take(
-        pa.array(places, mask=known[at] != wanted)
+        pa.array(places, mask=found[at] != wanted)
     )
     return {path: table[path].combine_chunks() for path in table.column_names}, places
 
 
-def _marks(side: Side, facts: Facts, time: Ints, versions: Mapping[int, str]) -> Keys:
-    """One number for what tells an event from the others of its id. Of attributes, the earliest is taken."""
+def _marks(side: Side, facts: Facts, versions: Mapping[int, str]) -> Keys:
+    """One number for an id or, among predictions, for an id and a version."""
     mark = facts.key * _ODD + facts.check
-    if side == "labels":
-        return mark * _ODD + time.astype(np.uint64)
-    if side == "predictions":
-        present, version = np.unique(facts.column("version"), return_inverse=True)
-        by_name = np.array([version_code(versions[code]) for code in present.tolist()], np.uint64)
-        mark = (mark * _ODD + time.astype(np.uint64)) * _ODD + by_name[version]
-    return mark
+    if side != "predictions":
+        return mark
+    present, version = np.unique(facts.column("version"), return_inverse=True)
+    by_name = np.array([version_code(versions[code]) for code in present.tolist()], np.uint64)
+    return mark * _ODD + by_name[version]
 
 
 def _as_text(column: pa.Array) -> pa.Array:

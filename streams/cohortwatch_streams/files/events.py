@@ -17,9 +17,9 @@ from cohortwatch.mapping.texts import texts
 from cohortwatch.monitor.inputs import Input, Side, path_of
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.monitor.words import listed
-from cohortwatch_streams.files.export import Export, Part
+from cohortwatch_streams.files.export import Export, Part, blaming
 from cohortwatch_streams.files.spelling import settle
-from cohortwatch_streams.files.table import Chunk, missing
+from cohortwatch_streams.files.table import Chunk, NoColumn, missing
 
 _TELLING_ROWS = 10  # fewer may just be odd ones
 
@@ -34,10 +34,18 @@ def read_events(
     progress: Callable[[str], None] = lambda text: None,
 ) -> Iterator[Mapped[Any]]:
     """Refusals carry the row numbers of their file. The first one is an error unless `skip_bad_rows`."""
-    for mapped, _ in read_with_columns(
+    batches = read_with_columns(
         monitor, side, export, now=now, skip_bad_rows=skip_bad_rows, progress=progress
-    ):
-        yield mapped
+    )
+    try:
+        yield from (mapped for mapped, _ in batches)
+    except NoColumn as error:
+        if error.path in paths(monitor, side, cohorts=False) and side != "attributes":
+            raise
+        how = "name it" if side == "attributes" else "mark the cohort `from: attributes`, and name that"
+        raise BadInput(
+            f"{str(error).rstrip('.')}; if it is in another export, {how} with --attributes"
+        ) from None
 
 
 def read_with_columns(
@@ -111,7 +119,8 @@ def _check_fields(export: Export, source: Input, first: Part, unseen: list[str])
         if not (unseen := [path for path in unseen if chunk.columns[path].null_count == len(chunk.numbers)]):
             return
     if unseen:
-        raise BadInput(f"{export.name}: {missing(unseen[0], known)}")
+        with blaming(export.name):
+            raise missing(unseen[0], known)
 
 
 def _check_bands(

@@ -124,7 +124,8 @@ def blaming(name: str) -> Iterator[None]:
     try:
         yield
     except BadInput as error:
-        raise BadInput(f"{name}: {error}") from None
+        error.args = (f"{name}: {error}",)
+        raise
     except UnicodeError as error:
         raise BadInput(f"{name}: {error}; name the encoding with --encoding") from None
     except MemoryError:  # Arrow's is among the next, and is no fault of the file

@@ -91,11 +91,13 @@ def inside_texts(column: pa.Array, steps: Sequence[str]) -> pa.Array:
 
 
 class NoColumn(BadInput):
-    pass
+    path = ""
 
 
 def missing(path: str, names: Sequence[str]) -> BadInput:
-    return NoColumn(f"no column {path!r}; {nearest(path, filter(None, names))}")
+    error = NoColumn(f"no column {path!r}; {nearest(path, filter(None, names))}")
+    error.path = path
+    return error
 
 
 def naming(row: Sequence[str], paths: Sequence[str]) -> int:

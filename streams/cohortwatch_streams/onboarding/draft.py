@@ -16,8 +16,8 @@ from cohortwatch_streams.audit.by_rows import HEADLINE_METRIC
 from cohortwatch_streams.files.spelling import settle
 from cohortwatch_streams.onboarding.feeds import Feed, Reading
 from cohortwatch_streams.onboarding.fields import Fields
-from cohortwatch_streams.onboarding.flow import flow
-from cohortwatch_streams.onboarding.guesses import Entry, Guesses, Section, Told
+from cohortwatch_streams.onboarding.flow import Entry, Section, flow, lines_of
+from cohortwatch_streams.onboarding.guesses import Guesses, Told
 from cohortwatch_streams.onboarding.joins import Join, join, roughly
 from cohortwatch_streams.onboarding.repeats import FEW, MANY, id_name, repeated_labels, repeated_predictions
 from cohortwatch_streams.onboarding.sampled import sampled_cases
@@ -51,11 +51,11 @@ def draft(feeds: Mapping[Side, Feed], told: Told, now: int) -> str:
         sides["attributes"] = guesses.attributes, described
 
     def text(*preamble: str) -> str:
-        blocks = ["\n".join(f"# {printable(line)}" for line in preamble), _lines(top, "")]
-        blocks += [f"{side}:\n{_lines(section, '  ')}" for side, (section, _) in sides.items()]
+        blocks = ["\n".join(f"# {printable(line)}" for line in preamble), lines_of(top, "")]
+        blocks += [f"{side}:\n{lines_of(section, '  ')}" for side, (section, _) in sides.items()]
         if "attributes" not in sides and any("from" in entry.value for entry in guesses.cohorts.values()):
             blocks.append(
-                f"# attributes:  # for a cohort `from: attributes`\n{_lines(guesses.attributes, '#   ')}"
+                f"# attributes:  # for a cohort `from: attributes`\n{lines_of(guesses.attributes, '#   ')}"
             )
         if not guesses.cohorts:
             blocks.append(
@@ -64,7 +64,7 @@ def draft(feeds: Mapping[Side, Feed], told: Told, now: int) -> str:
         else:
             mark = "" if any(entry.active for entry in guesses.cohorts.values()) else "# "
             note = "# Keep the groups that you would act on: each one widens every interval a little."
-            blocks.append(f"{note}\n{mark}cohorts:\n{_lines(guesses.cohorts, '  ')}")
+            blocks.append(f"{note}\n{mark}cohorts:\n{lines_of(guesses.cohorts, '  ')}")
         return "\n\n".join(blocks) + "\n"
 
     for side, (section, fields) in sides.items():
@@ -190,11 +190,3 @@ def _name(feed: Feed) -> str:
     stem = feed.topic or PurePath(feed.name).name.partition(".")[0]
     words = [word for word in re.findall("[A-Za-z0-9]+", stem) if not word.lower().startswith("prediction")]
     return "-".join(words)[:60] or "my-model"
-
-
-def _lines(section: Section, indent: str) -> str:
-    lines = []
-    for key, (value, comment, active) in section.items():
-        line = f"{indent}{'' if active else '# '}{flow(key)}: {flow(value)}"
-        lines.append(f"{line}  # {printable(comment)}" if comment else line)
-    return "\n".join(lines)

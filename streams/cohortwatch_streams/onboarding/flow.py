@@ -1,12 +1,31 @@
-"""Values as they are written in a monitor file."""
+"""Lines and values as they are written in a monitor file."""
 
 import json
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from cohortwatch_streams.render.table import printable
 
 _BARE = re.compile(r"[\w$][\w$./-]*(?: [\w./-]+)*")
+
+
+class Entry(NamedTuple):
+    """One line of a monitor file."""
+
+    value: Any
+    comment: str = ""
+    active: bool = True
+
+
+Section = dict[str, Entry]
+
+
+def lines_of(section: Section, indent: str) -> str:
+    lines = []
+    for key, (value, comment, active) in section.items():
+        line = f"{indent}{'' if active else '# '}{flow(key)}: {flow(value)}"
+        lines.append(f"{line}  # {printable(comment)}" if comment else line)
+    return "\n".join(lines)
 
 
 def flow(value: Any) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +9,9 @@ import pyarrow as pa
 from cohortwatch.errors import BadInput
 from cohortwatch.monitor.shape import nearest
 from cohortwatch.monitor.words import NO, STANDARD, YES, fold
-from cohortwatch_streams.files.sketch import cohort_values
+from cohortwatch_streams.onboarding.cohorts import cohort_entries
 from cohortwatch_streams.onboarding.fields import Fields, Profile, hint
+from cohortwatch_streams.onboarding.flow import Entry, Section
 from cohortwatch_streams.onboarding.ids import id_merit, shared_id
 
 
@@ -36,16 +36,7 @@ class Told:
     name: str | None = None
 
 
-class Entry(NamedTuple):
-    """One line of a monitor file."""
-
-    value: Any
-    comment: str = ""
-    active: bool = True
-
-
-Section = dict[str, Entry]
-_SUGGESTED_COHORTS = 12
+_MOST_LISTED = 12
 
 
 class Guesses:
@@ -56,7 +47,6 @@ class Guesses:
         self.top: Section = {}
         self.predictions, self.labels = _wrapping(decided), _wrapping(labelled)
         self.attributes = _wrapping(described) if described else {}
-        self.cohorts: Section = {}
         self.versions: list[str] = []
         decided.taken |= {
             *filter(None, (told.time, told.version, told.score, told.prediction)),
@@ -67,7 +57,7 @@ class Guesses:
         self._times()
         self._version()
         self._outcome()
-        self._cohorts()
+        self.cohorts = cohort_entries(decided, labelled, described, told.by)
 
     def _pick(
         self,
@@ -99,10 +89,9 @@ class Guesses:
         if decided is not labelled:
             own, theirs = shared_id(decided, labelled, own, told.label_id, "--label-id")
             _take_id(labelled, self.labels, theirs)
-        elif not own and (
-            found := self._pick(decided, "id", None, lambda o: id_merit(o) * bool(o.hint("id")))
-        ):
-            own = [found.path]
+        elif not own:
+            found = self._pick(decided, "id", None, lambda one: id_merit(one) * bool(one.hint("id")))
+            own = [found.path] if found else []
         if self._described:
             own, theirs = shared_id(decided, self._described, own, told.attribute_id, "--attribute-id")
             _take_id(self._described, self.attributes, theirs)
@@ -196,14 +185,9 @@ class Guesses:
         if not told.label:
             _ask_if_tied(labelled, "label", merit)
         label = self._pick(labelled, "label", told.label, merit, labels=True)
-        if (
-            label is None
-            and not shared
-            and all(one.is_time or one.path.startswith("$") for one in labelled.free())
-        ):
-            self.labels["label"] = Entry(
-                {"value": 1}, "CHECK: there is no other field, so to be listed is positive"
-            )
+        unused = (one for path, one in labelled.profiles.items() if path not in labelled.taken)
+        if label is None and not shared and all(one.is_time or one.path.startswith("$") for one in unused):
+            self.labels["label"] = Entry({"value": 1}, "CHECK: with no other field, to be listed is positive")
             return Profile("label", pa.array(["1"]), labelled.source, 0)
         if label is None:
             raise BadInput(
@@ -279,51 +263,12 @@ class Guesses:
             section["positive"] = Entry(named)
             section["negative"] = Entry(rest, "any other word is rejected")
 
-    def _cohorts(self) -> None:
-        def merit(one: Profile) -> float:
-            usable = len(one.counts) > 1 and (one.few or one.numbers is not None) and not one.is_time
-            outcome = any(map(one.hint, ("score", "prediction", "label", "id"))) or one.path == "$timestamp"
-            return usable * (one.hint("cohort") + 0.01 * (not outcome) * (1 + one.few))
-
-        decided, described, by = self._decided, self._described, self._told.by
-        joined = {one.path: one for one in described.free() if not decided.has(one.path)} if described else {}
-        if astray := [
-            path for path in by if self._labelled.has(path) and not decided.has(path) and path not in joined
-        ]:
-            raise BadInput(
-                f"{astray[0]} is only in {self._labelled.feed.name}, where cases without a label lack it; "
-                "give an input that has it for every case with --attributes"
-            )
-        others = [one for one in joined.values() if merit(one) and one.path not in by]
-        found = [joined.get(path) or decided.named(path) for path in by]
-        found += sorted([*decided.ranked(merit), *others], key=lambda one: -merit(one) * one.prominence)[
-            :_SUGGESTED_COHORTS
-        ]
-        chosen = (
-            by or [one.path for one in found if one.hint("cohort")] or [o.path for o in found if o.few][:3]
-        )
-        for one in found:
-            short = one.path.rpartition(".")[2]
-            name = one.path if short in self.cohorts or short.isdecimal() else short
-            dimension: dict[str, Any] = {} if name == one.path else {"field": one.path}
-            dimension |= {"from": "attributes"} if one.path in joined else {}
-            comment = ""
-            if one.numbers is not None and (one.fractional or len(one.counts) > 12):
-                quartiles = np.quantile(one.numbers, [0.25, 0.5, 0.75], method="lower")
-                dimension["edges"], comment = (
-                    sorted({float(f"{q:.3g}") for q in quartiles}),
-                    "the sample's quartiles",
-                )
-            else:
-                dimension["values"] = cohort_values(one.counts)
-            self.cohorts[name] = Entry(dimension, comment, one.path in chosen)
-
 
 def _ask_if_tied(fields: Fields, role: str, merit: Callable[[Profile], float]) -> None:
     ranked = fields.ranked(merit)
     tied = [repr(one.path) for one in ranked if merit(one) == merit(ranked[0])]
     if len(tied) > 1:
-        raise BadInput(f"the {role} may be {' or '.join(tied[:_SUGGESTED_COHORTS])}; name it with --{role}")
+        raise BadInput(f"the {role} may be {' or '.join(tied[:_MOST_LISTED])}; name it with --{role}")
 
 
 def _take_id(fields: Fields, section: Section, paths: list[str]) -> None:

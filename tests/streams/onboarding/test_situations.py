@@ -126,6 +126,12 @@ def test_only_positive_labels(cases, onboard, blocked, columns):
     assert "warning `default: 0`" in done.check(without=["default"]).out
 
 
+def test_a_label_column_that_is_still_empty_makes_no_case_positive(cases, tmp_path):
+    sides = {"p.csv": cases.drop(columns="label"), "l.csv": cases[["id"]].assign(label=None)}
+    files = [write(tmp_path / name, table.to_csv(index=False)) for name, table in sides.items()]
+    assert "name it with --label" in run("init", *files).complaint()
+
+
 def test_customers_and_amounts(cases, random, onboard):
     amount = random.lognormal(4, 1, CASES).round(2)
     done = onboard(cases.assign(customer_id=random.integers(0, 400, CASES), amount=amount))
@@ -173,5 +179,8 @@ def test_cohort_fields_in_another_file(cases, onboard, tmp_path):
     )
     checked = run("check", *files, "--config", write(tmp_path / "m.yaml", text))
     assert "PROBLEM only 1,500 of 6,000 predicted ids (25.0%) have attributes" in checked.out
+    assert "name it with --attributes" in run("check", *done.files, "--config", tmp_path / "m.yaml").err
+    unmarked = write(tmp_path / "u.yaml", done.text + "cohorts: {region: {values: [north]}}")
+    assert "mark the cohort `from: attributes`" in run("check", *done.files, "--config", unmarked).err
     labels = write(tmp_path / "l.csv", cases[["id", "label", "region"]].to_csv(index=False))
     assert "--attributes" in run("init", done.files[0], labels, "--by", "region").complaint()
