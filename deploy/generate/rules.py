@@ -202,7 +202,7 @@ def _pipeline_alerts() -> list[Rule]:
 def _feed_alerts() -> list[Rule]:
     labels, joined = _recent(_tally("labels"), JOIN_WINDOW), _recent(JOINED, JOIN_WINDOW)
     usual_join_rate = f"{JOINED} / {_tally('labels')}"
-    read = _tally("predictions|labels|rejected")
+    read = _tally("predictions|labels|attributes|rejected")
     rejected, recently_read = _recent(_tally("rejected"), REJECT_WINDOW), _recent(read, REJECT_WINDOW)
     usual_reject_rate = f"{_tally('rejected')} / {read}"
     lost = _tally("lost")

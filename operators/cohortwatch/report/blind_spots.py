@@ -29,7 +29,7 @@ def unjoined_labels(intake: Intake) -> str | None:
 
 def about_intake(monitor: Monitor, ledger: Ledger) -> Iterator[str]:
     intake = ledger.intake
-    events = intake.predictions + intake.labels + intake.rejected
+    events = intake.predictions + intake.labels + intake.attributes + intake.rejected
     if unjoined := unjoined_labels(intake):
         yield unjoined
     elif monitor.default_label is not None and intake.orphan_labels > 0.05 * intake.labels:

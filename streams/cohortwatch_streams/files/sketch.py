@@ -18,6 +18,7 @@ from cohortwatch.monitor.parse import parse_monitor
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.monitor.words import NO, YES, fold
 from cohortwatch_streams.files.export import Export
+from cohortwatch_streams.files.sample import every_path
 from cohortwatch_streams.files.table import loosely
 
 Words = str | int | Sequence[str | int]
@@ -98,7 +99,7 @@ def _cohorts(by: list[str], predictions: Export, attributes: Export | None) -> d
     listed = [path for path in cohorts if not cohorts[path]]
     values = {}
     if attributes:
-        held = {loosely(path) for part in attributes.parts(Input()) for path in part.table.paths()}
+        held = {*map(loosely, every_path(attributes, Input()))}
         for path in cohorts:
             cohorts[path] |= {"from": "attributes"} if loosely(path) in held else {}
         values = _values([path for path in listed if loosely(path) in held], attributes)

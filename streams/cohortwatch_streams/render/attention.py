@@ -58,7 +58,7 @@ _Answer = tuple[Tone, str, list[str]]  # the sentence, and those that follow it
 
 def _fault(report: Report) -> _Answer | None:
     intake = report.intake
-    events = intake.predictions + intake.labels + intake.rejected
+    events = intake.predictions + intake.labels + intake.attributes + intake.rejected
     if intake.rejected > min(intake.predictions, _MOST_REJECTED * events):
         rejected = f"{intake.rejected:,} of {plural(events, 'event')} were rejected"
         return "broken", f"This monitor is broken: {rejected}.", ["`cohortwatch check` shows why."]
