@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -16,8 +17,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-PEERS = Path(__file__).parents[1] / ".peers" / "frames"
-NO_TELEMETRY = {"DO_NOT_TRACK": "1"}
+PEERS = Path(__file__).parents[1] / ".peers"
+NO_TELEMETRY = {"DO_NOT_TRACK": "1", "NML_DISABLE_USAGE_LOGGING": "1"}
 START = np.datetime64("2025-01-01T00:00:00", "ms")
 DAY = 86_400_000
 
@@ -121,11 +122,12 @@ def timed(command: list, folder: Path, statuses: tuple[int, ...] = (0,)) -> Run:
         return Run(out.read(), usage.ru_utime + usage.ru_stime, wall, peak)
 
 
-def peer_python() -> Path:
-    python = PEERS / "bin" / "python"
+@cache
+def peer_python(name: str = "frames") -> Path:
+    python = PEERS / name / "bin" / "python"
     if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", "--without-pip", PEERS], check=True)
-    requirements = Path(__file__).with_name("requirements-frames.txt")
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", PEERS / name], check=True)
+    requirements = Path(__file__).with_name(f"requirements-{name}.txt")
     install = ["--python", python, "install", "--quiet", "--disable-pip-version-check", "-r", requirements]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
     return python

@@ -5,7 +5,17 @@ from zlib import crc32
 
 import numpy as np
 
-from benchmarks.study import comparisons, designs, findings, flights, intervals, production
+from benchmarks.study import (
+    comparisons,
+    designs,
+    early,
+    findings,
+    flights,
+    forecasts,
+    intervals,
+    production,
+    ranking,
+)
 
 PARTS = {
     part.__name__: part
@@ -24,6 +34,14 @@ PARTS = {
         designs.designs,
         designs.holdout_delays,
         designs.sampled_flights,
+        forecasts.forecasts,
+        early.early_outcomes,
+        early.score_shifts,
+        early.early_false_alarms,
+        early.drift_peers,
+        ranking.ranking,
+        ranking.ranking_coverage,
+        ranking.stored_counts,
     )
 } | production.PARTS
 

@@ -79,7 +79,7 @@ def _rates(report: Report) -> Iterator[Row]:
     for cohort, counts in zip(report.cohorts, _cohorts(report), strict=True):
         for metric, rate in cohort.metrics.items():
             names = {"version": cohort.version, "cohort": counts["cohort"], "metric": metric}
-            yield names | _flat(rate) | {"missing": cohort.missing, "pending": cohort.pending}
+            yield names | _flat(rate, "forecast") | {"missing": cohort.missing, "pending": cohort.pending}
 
 
 def _findings(report: Report) -> Iterator[Row]:

@@ -33,7 +33,7 @@ def feeding(broker, name):
                         id=case,
                         version=version,
                         region=region,
-                        flagged=genuine and luck > misses,
+                        score=0.9 if genuine and luck > misses else 0.1,
                     )
                 send("labels", id=case, genuine=genuine)
         producer.flush(10)

@@ -21,7 +21,7 @@ owner: claims-review
 maturity: 3s
 retention: 10m
 shards: 2
-predictions: {{topic: {NAME}.predictions, id: id, time: at, version: version, prediction: flagged}}
+predictions: {{topic: {NAME}.predictions, id: id, time: at, version: version, score: score, threshold: 0.5}}
 labels: {{topic: {NAME}.labels, id: id, time: at, label: genuine}}
 cohorts:
   region: {{values: [{", ".join(REGIONS)}]}}

@@ -12,10 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cohortwatch.aggregates.ages import PATTERNS, ages_of
 from cohortwatch.aggregates.ledger import GRID, PASSED_OVER, SILENT, UNIT, Ints
+from cohortwatch.aggregates.score_bins import BINS, bins_of
 from cohortwatch.aggregates.weights import LEVELS, Weighting, weight_sums
 from cohortwatch.mapping.facts import Predictions, Rows
 from cohortwatch.monitor.measures import Floats
+from cohortwatch.monitor.metrics import ROC_AUC
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.schema.layout import Encoding
 
@@ -27,10 +30,10 @@ class Cases:
     predictions: Predictions  # one a case
     label: Ints  # the class, or one of the ledger's codes below zero
     value: NDArray[np.floating]  # the label's value, where there is one
-    labelled_at: Ints  # and its time
+    by_age: NDArray[np.int16]  # the label as it stood at each age; see `pattern_of`
 
     def __getitem__(self, rows: Rows) -> "Cases":
-        return Cases(self.predictions[rows], self.label[rows], self.value[rows], self.labelled_at[rows])
+        return Cases(self.predictions[rows], self.label[rows], self.value[rows], self.by_age[rows])
 
 
 class Term(NamedTuple):
@@ -48,6 +51,7 @@ class Aggregate:
     paired: bool = False  # it is kept for two versions, over the ids that both scored
     variants: Callable[[Monitor], Iterable[str]] = lambda monitor: [""]  # a table each; none turns it off
     needs: tuple[str, ...] = ()  # the score, or optional columns: facts without them are not counted
+    archived_early: Callable[[Monitor], bool] = lambda monitor: False  # see `detailed_since`
 
 
 def _classes(monitor: Monitor) -> range:
@@ -124,6 +128,19 @@ AGGREGATES = {
         keys=lambda m: {"predicted": _classes(m), "other_predicted": _classes(m), "label": _labels(m)},
         terms=lambda m, _, cases, other: [Term([cases.predictions.predicted, other.predicted, cases.label])],
         paired=True,
+    ),
+    "scores": Aggregate(
+        keys=lambda monitor: {"predicted": _classes(monitor), "label": _labels(monitor), "bin": BINS},
+        terms=lambda _, __, c: [Term([c.predictions.predicted, c.label, bins_of(c.predictions.score)])],
+        variants=lambda monitor: [""] if monitor.task == "binary" else [],
+        needs=("score",),
+        archived_early=lambda monitor: ROC_AUC.name not in monitor.named_metrics,
+    ),
+    "ages": Aggregate(
+        keys=lambda monitor: {"predicted": _classes(monitor), "label": _labels(monitor), "by_age": PATTERNS},
+        terms=lambda monitor, _, cases: [Term([cases.predictions.predicted, cases.label, cases.by_age])],
+        variants=lambda monitor: [""] if ages_of(monitor) else [],
+        archived_early=lambda monitor: True,
     ),
     "values": Aggregate(
         keys=lambda monitor: _GRID_KEYS,

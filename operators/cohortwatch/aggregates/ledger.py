@@ -42,6 +42,13 @@ class CaseCounts:
 
 
 @dataclass(frozen=True, eq=False)
+class FineCounts(CaseCounts):
+    """The same cases again, divided further."""
+
+    part: Ints  # the score's bin, or the pattern of labels by age
+
+
+@dataclass(frozen=True, eq=False)
 class PairCounts:
     """Ids that two versions both scored, in the bucket and cohort that the first gave them.
 
@@ -99,6 +106,8 @@ class Ledger:
     values: dict[tuple[str, str], ValueCounts] = field(default_factory=dict)  # by measure and version
     # By measure, first and second version: (1 + second's scaled value - first's) / 2, placed as in `pairs`.
     differences: dict[tuple[str, str, str], ValueCounts] = field(default_factory=dict)
+    scores: dict[str, FineCounts] = field(default_factory=dict)  # by version
+    ages: dict[str, FineCounts] = field(default_factory=dict)
     label_arrivals: dict[int, int] = field(default_factory=dict)  # labels by the bucket of their own time
     orphan_arrivals: dict[int, int] = field(default_factory=dict)  # the orphans among them, under `default`
     late_cases: dict[int, int] = field(default_factory=dict)  # by predicted class, over all versions

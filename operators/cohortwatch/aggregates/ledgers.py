@@ -1,7 +1,7 @@
 """From packed counts, made under any earlier monitor file, to the `Ledger` of today's."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container
+from collections.abc import Callable, Container
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from cohortwatch.aggregates.histogram import Histogram, sum_by_key, total
 from cohortwatch.aggregates.ledger import (
     LATE_CASES,
     CaseCounts,
+    FineCounts,
     Intake,
     Ints,
     Ledger,
@@ -24,8 +25,22 @@ from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.schema.layout import Layout, Projection, encoding_of
 
+
+def _fine_counts(
+    bucket: Ints, slot: Ints, predicted: Ints, label: Ints, part: Ints, count: Ints
+) -> FineCounts:
+    return FineCounts(bucket, slot, predicted, label, count, part)
+
+
 # The aggregates that have a field of their own in the ledger.
-_SHAPES = {"cases": CaseCounts, "pairs": PairCounts, "values": ValueCounts, "differences": ValueCounts}
+_SHAPES: dict[str, Callable[..., object]] = {
+    "cases": CaseCounts,
+    "pairs": PairCounts,
+    "values": ValueCounts,
+    "differences": ValueCounts,
+    "scores": _fine_counts,
+    "ages": _fine_counts,
+}
 
 _Parts = list[tuple[TableKey, Histogram]]
 

@@ -5,9 +5,10 @@ from itertools import pairwise
 import numpy as np
 
 from cohortwatch.aggregates.ledger import ARCHIVE, Ints
-from cohortwatch.instants import DAY, HOUR, MINUTE
+from cohortwatch.instants import DAY, HOUR, MINUTE, WEEK
 
 KEPT = 400
+_MATURITIES, _AT_LEAST, _AT_MOST, _STEP = 4, 8 * WEEK, 360 * DAY, 4 * WEEK
 
 
 def tiers_of(bucket_size: int) -> tuple[int, ...]:
@@ -38,3 +39,11 @@ def rolled_ends(buckets: Ints, end: int, bucket_size: int) -> Ints:
     for width in tiers_of(bucket_size)[1:]:
         ends = np.where(rolled_up(starts + width - 1, end, bucket_size) == starts, starts + width, ends)
     return np.where(starts == ARCHIVE, (end // DAY - KEPT) * DAY, ends)
+
+
+def detailed_since(end: int, maturity: int) -> int:
+    """From when the counts by score and by age keep their buckets, and are looked at to see trouble early.
+
+    They are many times as large as the others. A forecast's record needs a few maturities of them.
+    """
+    return (end - min(max(_MATURITIES * maturity, _AT_LEAST), _AT_MOST)) // _STEP * _STEP

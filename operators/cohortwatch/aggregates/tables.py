@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from cohortwatch.aggregates.declarations import AGGREGATES, counted
 from cohortwatch.aggregates.histogram import Histogram, sum_by_key, total
-from cohortwatch.aggregates.ledger import Ints
-from cohortwatch.aggregates.rollup import rolled_up
+from cohortwatch.aggregates.ledger import ARCHIVE, Ints
+from cohortwatch.aggregates.rollup import detailed_since, rolled_up
 from cohortwatch.errors import BadInput
 from cohortwatch.instants import DAY
 from cohortwatch.monitor.spec import Monitor
@@ -76,8 +76,9 @@ class Packing:
             keys = keys >> bits
         return [keys * self._bucket, *reversed(columns)]
 
-    def rolled_up(self, histogram: Histogram, end: int) -> Histogram:
+    def rolled_up(self, histogram: Histogram, end: int, archived_until: int = ARCHIVE) -> Histogram:
         buckets, *rest = self.unpack(histogram.keys)
+        buckets[buckets < archived_until] = ARCHIVE
         return sum_by_key(self.pack(rolled_up(buckets, end, self._bucket), *rest), histogram.amounts)
 
 
@@ -118,7 +119,9 @@ class Counts:
     def rolled_up(self, monitor: Monitor, end: int) -> "Counts":
         coarser = Counts()
         for table, histogram in self:
-            coarser.add(table, Packing.of(table, monitor).rolled_up(histogram, end))
+            early = table.layout and AGGREGATES[table.kind].archived_early(monitor)
+            until = detailed_since(end, monitor.maturity_us) if early else ARCHIVE
+            coarser.add(table, Packing.of(table, monitor).rolled_up(histogram, end, until))
         return coarser
 
     def settle(self) -> None:

@@ -44,7 +44,10 @@ def pair_values(metric: Metric, labelling: Labelling) -> list[PairValues]:
         return [_by_label_code(low, high, ~np.isnan(low), labelling)]
     spread = partial(np.broadcast_to, shape=shape)
     versions = (np.s_[:, None], np.s_[None])
-    return [_by_label_code(spread(least[v]), spread(most[v]), spread(sure[v]), labelling) for v in versions]
+    rates = [_by_label_code(spread(least[v]), spread(most[v]), spread(sure[v]), labelling) for v in versions]
+    for _, adds in rates:
+        adds[:, [KNOWN.start, LOW.start, HIGH.start]] *= metric.weight_of_zero
+    return rates
 
 
 def _by_label_code(low: Floats, high: Floats, sure: NDArray[np.bool_], labelling: Labelling) -> PairValues:

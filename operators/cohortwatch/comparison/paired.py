@@ -11,6 +11,7 @@ from cohortwatch.aggregates.ledger import GRID, UNIT, Ints, Ledger, PairCounts, 
 from cohortwatch.comparison.evidence import Bound, Evidence
 from cohortwatch.comparison.overlap import paired_periods, shadowed_buckets
 from cohortwatch.comparison.pair_values import HIGH, KNOWN, LOW, MAYBE_HIGH, MAYBE_LOW, pair_values
+from cohortwatch.comparison.ranked import ranked_evidence
 from cohortwatch.confidence.box import Histograms, Interval, box_level
 from cohortwatch.confidence.wealth import Floats, ratio
 from cohortwatch.history.counts import (
@@ -30,7 +31,7 @@ from cohortwatch.history.readings import Readings, Source, read_cases, read_valu
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.history.trust import ANY_CLASS
 from cohortwatch.memo import remembered
-from cohortwatch.monitor.metrics import Metric
+from cohortwatch.monitor.metrics import ACCURACY, Metric
 
 _MOVED_START = 0.2  # of alpha
 
@@ -74,7 +75,9 @@ def paired_evidence(
     running_on = min(first.end, second.end) > first.frame.cutoff
     start, end = int(edges[0]), int(edges[-1])
     sources = incumbent.between(start, end), challenger.between(start, end)
-    return _evidence(metric, *sources, pairs.between(start, end), sampled, edges, running_on, alpha)
+    rate = ACCURACY if metric.ranks else metric
+    evidence = _evidence(rate, *sources, pairs.between(start, end), sampled, edges, running_on, alpha)
+    return ranked_evidence(evidence, *sources, running_on, alpha) if metric.ranks else evidence
 
 
 @remembered

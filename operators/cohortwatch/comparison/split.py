@@ -9,6 +9,7 @@ from cohortwatch.aggregates.ledger import ARCHIVE, Ints
 from cohortwatch.comparison.evidence import Bound, Evidence
 from cohortwatch.comparison.overlap import split_periods
 from cohortwatch.comparison.routing import Routing, finest_groupings, routing_of, strata_of
+from cohortwatch.comparison.split_f1 import JACCARD, in_f1
 from cohortwatch.comparison.strata import Sums, stratum_sums
 from cohortwatch.comparison.weighted_strata import WeightedSums, weighted_stratum_sums
 from cohortwatch.confidence.box import Interval
@@ -19,7 +20,7 @@ from cohortwatch.history.readings import Readings, Source, readings_of
 from cohortwatch.history.tally import Tally
 from cohortwatch.memo import remembered
 from cohortwatch.monitor.cohorts import EVERYONE, Cohorts
-from cohortwatch.monitor.metrics import Metric
+from cohortwatch.monitor.metrics import F1, Metric
 
 _MOSTLY = (
     0.9  # of a cohort's cases must be in parts where the versions can be compared, for it to have a gain
@@ -35,7 +36,9 @@ def split_evidence(
     running_on = min(incumbent.history.end, challenger.history.end) > frame.cutoff
     # Periods lengthen as the comparison ages, and each length has its share of alpha.
     alpha /= len(frame.tiers) if edges[0] != ARCHIVE else 1
-    return _evidence(metric, cohorts, incumbent.mature, challenger.mature, edges, running_on, alpha)
+    rate = JACCARD if metric is F1 else metric
+    evidence = _evidence(rate, cohorts, incumbent.mature, challenger.mature, edges, running_on, alpha)
+    return in_f1(evidence, incumbent.mature) if metric is F1 else evidence
 
 
 @remembered

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,14 +14,16 @@ from cohortwatch.detection.rows import THE_REST, rows_of
 from cohortwatch.detection.screen import worth_replaying
 from cohortwatch.detection.seasons import easy_periods
 from cohortwatch.detection.timeline import FIRST_START, Timeline, single_period, timeline_of
-from cohortwatch.detection.track_counts import TrackCounts
+from cohortwatch.detection.track_counts import Reader, TrackCounts
 from cohortwatch.detection.tracks import Track
 from cohortwatch.detection.watches import Watch
 from cohortwatch.history.readings import Readings, Source
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.history.tally import Tally
+from cohortwatch.instants import DAY
 from cohortwatch.memo import remembered
 from cohortwatch.monitor.cohorts import EVERYONE
+from cohortwatch.monitor.metrics import SCORE_DISTRIBUTION
 from cohortwatch.monitor.spec import Monitor
 
 
@@ -41,6 +44,10 @@ class Incident:
         return self.episode.confirmed is not None
 
     @property
+    def periods(self) -> tuple[int, int]:
+        return self.episode.start, self.episode.end
+
+    @property
     def window(self) -> tuple[int, int]:
         return int(self.timeline.starts[self.episode.start]), int(self.timeline.ends[self.episode.end - 1])
 
@@ -52,13 +59,15 @@ class Incident:
     @cached_property
     def reference(self) -> Readings[Tally] | None:
         """What the window was measured against."""
-        start, end, watch = self.episode.start, self.episode.end, self.watch
+        (start, end), watch = self.periods, self.watch
         if self.peer is not None:
             rest = [other for other in watch.slots if other != self.slot]
             return self.counts.summed(rest if self.peer == THE_REST else [self.peer], np.arange(start, end))
-        if watch.question.against == "budget":
-            return None
-        past = np.ones(start, bool)
+        return None if watch.question.against == "budget" else self.past
+
+    @cached_property
+    def past(self) -> Readings[Tally]:
+        past = np.ones(self.episode.start, bool)
         for first, last in self.episode.incidents:
             past[first:last] = False
         return self.counts.summed([self.slot], np.flatnonzero(past))
@@ -84,7 +93,7 @@ class Incident:
 
 def incidents_of(snapshot: Snapshot, watch: Watch, track: Track) -> list[Incident]:
     """All within the last year, closed ones too."""
-    if watch.kind == "vanished" and not track.whole:
+    if (watch.kind == "vanished" and not track.whole) or watch.metric is SCORE_DISTRIBUTION:
         return []
     timeline = timeline_for(snapshot, watch, track)
     if timeline.periods < 2:
@@ -100,11 +109,28 @@ def incidents_of(snapshot: Snapshot, watch: Watch, track: Track) -> list[Inciden
     return _incidents(watch, sources, timeline, origin, since)
 
 
+def incidents_among(
+    snapshot: Snapshot, watch: Watch, sources: Sequence[Source], timeline: Timeline, read: Reader
+) -> list[Incident]:
+    """In tallies other than the metric's own."""
+    since = np.searchsorted(timeline.ends, snapshot.counted_since(watch.metric), "right")
+    counts = TrackCounts(watch, sources, timeline, since, read)
+    return _with_counts(watch, counts, timeline, _known_episodes(watch, counts.tallies, timeline, 1, since))
+
+
+def running_sources(track: Track) -> list[Source]:
+    """Those with decisions in its last day."""
+    end = max(source.history.end for source in track.sources)
+    return [source for source in track.sources if source.history.end > end - DAY]
+
+
 def timeline_for(snapshot: Snapshot, watch: Watch, track: Track) -> Timeline:
     monitor, frame = snapshot.monitor, snapshot.frame
     if not monitor.timed:
         return single_period()
     sources = [*track.earlier, *track.sources] if watch.question.stop else track.sources
+    if watch.metric is SCORE_DISTRIBUTION:
+        sources = running_sources(track)
     buckets = np.unique(np.concatenate([source.history.buckets for source in sources]))
     until = (snapshot.as_of or 0) // frame.bucket * frame.bucket if _early(monitor, watch) else frame.cutoff
     if watch.kind == "stopped":
@@ -132,18 +158,43 @@ def _incidents(
     watch: Watch, sources: Sequence[Source], timeline: Timeline, origin: int, since: Ints
 ) -> list[Incident]:
     counts = TrackCounts(watch, sources, timeline, since)
-    rows = rows_of(watch, counts.tallies, timeline, since)
+    return _with_counts(watch, counts, timeline, _episodes(watch, counts.tallies, timeline, origin, since))
+
+
+class _Found(NamedTuple):
+    slot: int
+    peer: int | None
+    episode: Episode
+    dispersion: float
+
+
+def _with_counts(
+    watch: Watch, counts: TrackCounts, timeline: Timeline, found: list[_Found]
+) -> list[Incident]:
+    return [
+        Incident(watch, slot, peer, episode, timeline, dispersion, counts)
+        for slot, peer, episode, dispersion in found
+    ]
+
+
+def _episodes(
+    watch: Watch, tallies: Readings[Tally], timeline: Timeline, origin: int, since: Ints
+) -> list[_Found]:
+    rows = rows_of(watch, tallies, timeline, since)
     levels = -np.log(watch.alpha * rows.shares)
     chosen = worth_replaying(rows.counts.labelled, watch.question, timeline, levels)
-    if rows.counts.worst and counts.tallies.fair is not counts.tallies.sure:
+    if rows.counts.worst and tallies.fair is not tallies.sure:
         chosen |= worth_replaying(rows.counts.worst, watch.question, timeline, levels)
-    everyone = counts.tallies.fair[EVERYONE] if watch.rising else counts.tallies.fair[EVERYONE].mirrored()
+    everyone = tallies.fair[EVERYONE] if watch.rising else tallies.fair[EVERYONE].mirrored()
     easy = easy_periods(Sample(everyone.total, everyone.count), timeline) & (not watch.question.stop)
-    incidents = []
+    found = []
     for number in np.flatnonzero(chosen).tolist():
         slot, peer, row = int(rows.slots[number]), rows.peers[number], rows.counts.at(number)
         first = max(origin, int(since[slot]), int(since[peer]) if peer not in (None, THE_REST) else 0)
         for episode in replay(row, watch.question, timeline, float(levels[number]), first, easy):
             dispersion = float(row.labelled.dispersion[episode.end - 1])
-            incidents.append(Incident(watch, slot, peer, episode, timeline, dispersion, counts))
-    return incidents
+            found.append(_Found(slot, peer, episode, dispersion))
+    return found
+
+
+_known_episodes = remembered(_episodes)

@@ -1,6 +1,6 @@
 """One watch's metric on one track, by cohort and period: for all its versions together, and for each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,10 +12,21 @@ from cohortwatch.history.readings import Readings, Source, readings_of
 from cohortwatch.history.tally import Tally
 from cohortwatch.monitor.cohorts import EVERYONE
 
+# Tallies of some sources, by slot and by the periods between some edges.
+Reader = Callable[[Sequence[Source], Ints], Readings[Tally]]
+
 
 class TrackCounts:
-    def __init__(self, watch: Watch, sources: Sequence[Source], timeline: Timeline, since: Ints) -> None:
-        """`since` is the first period in which each slot is counted."""
+    def __init__(
+        self,
+        watch: Watch,
+        sources: Sequence[Source],
+        timeline: Timeline,
+        since: Ints,
+        read: Reader | None = None,
+    ) -> None:
+        """`since` is the first period in which each slot is counted. `read` replaces the usual tallies."""
+        self._read = read
         self._watch, self._edges, self._since = watch, timeline.edges, since
         self._sources = {source.version: source for source in sources}
         self._of_version: dict[str, tuple[int, Readings[Tally]]] = {}
@@ -53,6 +64,8 @@ class TrackCounts:
 
     def _tally(self, sources: Sequence[Source], start: int, end: int) -> Readings[Tally]:
         metric, edges = self._watch.metric, self._edges[start : end + 1]
+        if self._read:
+            return self._read(sources, edges)
         tallies = readings_of(sources, metric).map(lambda history: history.tally(metric, edges))
         if self._watch.kind != "vanished":
             return tallies

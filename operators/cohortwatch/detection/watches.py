@@ -1,20 +1,24 @@
 """The rules of a monitor file as questions to put to the counts, each with its share of alpha."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from cohortwatch.aggregates.ages import ages_of
 from cohortwatch.confidence.excess import Allowance
 from cohortwatch.detection.stops import STOPPED
 from cohortwatch.detection.windows import Question
+from cohortwatch.forecast.confusion import is_foreseeable
 from cohortwatch.instants import MINUTE
 from cohortwatch.monitor.cohorts import OTHER, UNKNOWN
-from cohortwatch.monitor.metrics import FLAG_RATE, SHARE_OF_CASES, Metric, catalogue
+from cohortwatch.monitor.metrics import FLAG_RATE, SCORE_DISTRIBUTION, SHARE_OF_CASES, Metric, catalogue
 from cohortwatch.monitor.rule_checks import slot_of_budget
 from cohortwatch.monitor.spec import Monitor
 
 DEFAULT_TOLERANCE = 0.1  # of the past rate, or of its complement if that is less
 _SURELY_UNDER = 0.5  # what must be proven of a rate that stopped; proving STOPPED takes 2.5 times the cases
+_EARLY = 0.1  # of a rule's alpha
+_DEFAULT_MARGINS = {SCORE_DISTRIBUTION.name: 0.05, "calibration_bias": 0.02}  # where that has no meaning
 _ALWAYS_ON = 0.1  # of alpha, where there are other rules
 
 
@@ -32,13 +36,23 @@ class Watch:
     slots: tuple[int, ...]  # the cohorts that it is put to
     across: str | None = None
     daily: bool = False
+    early_alpha: float = 0.0  # for each of its looks before maturity
 
 
 def watches_of(monitor: Monitor) -> list[Watch]:
     rules = len(monitor.budgets) + len(monitor.gaps) + len(monitor.changes)
     always_on = list(_always_on(monitor, monitor.alpha * (_ALWAYS_ON if rules else 1.0)))
     share = (monitor.alpha - sum(watch.alpha for watch in always_on)) / max(rules, 1)
-    return [*_budgets(monitor, share), *_gaps(monitor, share), *_changes(monitor, share), *always_on]
+    ruled = [*_budgets(monitor, share), *_gaps(monitor, share), *_changes(monitor, share)]
+    return [*(_with_early_looks(monitor, watch) for watch in ruled), *always_on]
+
+
+def _with_early_looks(monitor: Monitor, watch: Watch) -> Watch:
+    """One by early outcomes, and one by forecast."""
+    looks = bool(ages_of(monitor)) + (monitor.timed and monitor.predictions.score is not None)
+    if not looks or watch.kind == "gap" or not is_foreseeable(monitor, watch.metric):
+        return watch
+    return replace(watch, alpha=watch.alpha * (1 - _EARLY), early_alpha=watch.alpha * _EARLY / looks)
 
 
 def by_days(monitor: Monitor) -> bool:
@@ -86,15 +100,14 @@ def _changes(monitor: Monitor, share: float) -> Iterator[Watch]:
         daily = change.per == "day" if change.per else by_days(monitor)
         for metric in named[change.metric]:
             allowance = Allowance(0.0, DEFAULT_TOLERANCE, DEFAULT_TOLERANCE)
-            if change.tolerance is not None:
-                allowance = Allowance(change.tolerance / metric.span)
+            tolerance = _DEFAULT_MARGINS.get(metric.name) if change.tolerance is None else change.tolerance
+            if tolerance is not None:
+                allowance = Allowance(tolerance / metric.span)
             question = Question("past", allowance, lasting=True)
             directions = [metric.better == "lower"] if metric.better else [True, False]
             alpha, owner = share / len(named[change.metric]) / len(directions), change.owner or monitor.owner
             for rising in directions:
-                yield Watch(
-                    "change", metric, rising, change.tolerance, question, alpha, owner, slots, None, daily
-                )
+                yield Watch("change", metric, rising, tolerance, question, alpha, owner, slots, None, daily)
 
 
 def _always_on(monitor: Monitor, alpha: float) -> Iterator[Watch]:

@@ -17,6 +17,7 @@ from cohortwatch.aggregates.ledger import (
     PASSED_OVER,
     UNIT,
     CaseCounts,
+    FineCounts,
     Ints,
     PairCounts,
     ValueCounts,
@@ -25,12 +26,13 @@ from cohortwatch.confidence.box import Histograms
 from cohortwatch.confidence.wealth import Floats
 from cohortwatch.history.frame import FOREVER, Frame
 from cohortwatch.history.outcomes import UNLABELLED, Labelling, worth_of
+from cohortwatch.history.ranking import ranking_tally
 from cohortwatch.history.tally import Tally
 from cohortwatch.memo import fingerprint_of_table, remembered
 from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.metrics import Metric
 
-AnyCounts = TypeVar("AnyCounts", CaseCounts, PairCounts, ValueCounts)
+AnyCounts = TypeVar("AnyCounts", bound=CaseCounts | PairCounts | ValueCounts)
 
 _NONE = np.empty(0, np.int64)
 NO_CASES = CaseCounts(*[_NONE] * 5)
@@ -237,7 +239,7 @@ class History:
 
     def histogram(self, metric: Metric, totals: Tally) -> Histograms:
         """The labelled cases by slot and value."""
-        if metric.counts:
+        if metric.counts or metric.ranks:
             return totals.zeros_and_ones()
         values = self.values[metric.name]
         cells, weight = values.slot * (GRID + 1) + values.point, self._value_weights(values, slice(None))
@@ -250,6 +252,8 @@ class History:
     def tally(self, metric: Metric, edges: Ints) -> Tally:
         """By slot and period."""
         shape = (self.slots, len(edges) - 1)
+        if metric.ranks:
+            return self._ranking(edges).map(lambda sums: sums.reshape(shape))
         cells, outcome, count = self._cells(edges)
         kind, features = _features(metric, self.labelling)
         sums = np.bincount(kind[outcome] * np.prod(shape) + cells, count, len(features) * np.prod(shape))
@@ -257,7 +261,14 @@ class History:
         if not metric.counts:
             columns[1:3] = self._moments(self.values[metric.name], edges)
         squared, amounts = (each and each.tally(metric, edges) for each in self.weighing[:2])
-        return Tally.of(columns, squared, amounts, self.weighing.least_count)
+        return Tally.of(columns, squared, amounts, self.weighing.least_count * metric.weight_of_zero)
+
+    def _ranking(self, edges: Ints) -> Tally:
+        assert isinstance(self.cases, FineCounts)
+        rows, period = periods_of(self.cases.bucket, edges)
+        cells, size = self.cases.slot[rows] * (len(edges) - 1) + period, self.slots * (len(edges) - 1)
+        code = self._outcome(rows) % len(self.labelling.codes)
+        return ranking_tally(cells, self.cases.part[rows], code, self.cases.count[rows], self.labelling, size)
 
     def _cells(self, edges: Ints) -> tuple[Ints, Ints, Floats]:
         """Cell, outcome and count. Metrics are usually tallied one after another over the same periods."""
@@ -310,4 +321,8 @@ def _features(metric: Metric, labelling: Labelling) -> tuple[Ints, Floats]:
     columns = np.stack([~np.isnan(worth.value), one, one, *unknown, missing, np.ones_like(one)], axis=-1)
     rows = columns.reshape(one.size, -1)
     _, first, kind = np.unique(rows @ 2 ** np.arange(rows.shape[1]), return_index=True, return_inverse=True)
-    return kind, rows[first].astype(np.float64)
+    features = rows[first].astype(np.float64)
+    count, total, _, could_be_0 = features.T[:4]
+    count[total == 0] *= metric.weight_of_zero
+    could_be_0 *= metric.weight_of_zero
+    return kind, features

@@ -16,6 +16,7 @@ from cohortwatch.aggregates.ledger import (
     SILENT,
     UNOBSERVED,
     CaseCounts,
+    FineCounts,
     Ints,
     PairCounts,
     ValueCounts,
@@ -23,10 +24,17 @@ from cohortwatch.aggregates.ledger import (
 from cohortwatch.aggregates.weights import Weighting
 from cohortwatch.confidence.wealth import Floats
 from cohortwatch.history.counts import History, Weighing, between, pooled, stacked, taken, times, unpaired
+from cohortwatch.history.fine_counts import (
+    NO_FINE_COUNTS,
+    NoSample,
+    WhicheverActed,
+    divided,
+    labels_follow_scores,
+)
 from cohortwatch.history.frame import FOREVER
 from cohortwatch.history.lineage import Shadowing, within
 from cohortwatch.history.outcomes import Labelling, values_by_class
-from cohortwatch.history.trust import ANY_CLASS, Allowances, Trust
+from cohortwatch.history.trust import ANY_CLASS, Allowances, Trust, both
 from cohortwatch.memo import remembered
 from cohortwatch.monitor.metrics import Metric
 
@@ -72,6 +80,12 @@ class Source(NamedTuple):
     trust: Trust | None
     measured_since: tuple[tuple[str, int], ...] = ()  # the measures that were added to a live monitor
     weighted: tuple[Weighted, ...] = ()
+    scores: FineCounts = NO_FINE_COUNTS  # where a metric ranks them
+
+    def divided(self, table: FineCounts) -> "Source":
+        """The same cases, by score or by age."""
+        trust = WhicheverActed(self.trust) if self.trust and self.shadowing else self.trust
+        return Source(self.version, divided(self.history, table), (), trust)
 
     def weighted_for(self, metric: Metric) -> Weighted | None:
         return next((each for each in self.weighted if each.weighting == weighting_of(metric)), None)
@@ -100,7 +114,10 @@ class Source(NamedTuple):
             )
             for each in self.weighted
         )
-        return self._replace(history=narrow(self.history), shadowing=shadowing, weighted=weighted)
+        scores = between(self.scores, ARCHIVE, end)
+        return self._replace(
+            history=narrow(self.history), shadowing=shadowing, weighted=weighted, scores=scores
+        )
 
 
 def weighting_of(metric: Metric) -> Weighting | None:
@@ -111,6 +128,8 @@ def weighting_of(metric: Metric) -> Weighting | None:
 def readings_of(sources: Sequence[Source], metric: Metric) -> Readings[History]:
     """Of all the sources together. The observed reading counts cases, whatever they weigh."""
     sources = [source.measuring(metric) for source in sources]
+    if metric.ranks:
+        return _ranked([source.divided(source.scores) for source in sources], metric)
     plain = _together(sources, metric)
     weighted = [each for source in sources if (each := source.weighted_for(metric))]
     if not weighted:
@@ -139,6 +158,19 @@ def _as_amounts(weights: History, unit: float) -> History:
     return weights.with_tables(replace(cases, count=cases.count.round(7 - ceil(log10(unit)))), {})
 
 
+def _ranked(sources: Sequence[Source], metric: Metric) -> Readings[History]:
+    """Labels that depend on the score are no sample of its ranks."""
+    return _together(
+        [
+            each._replace(trust=both(each.trust, NoSample()))
+            if labels_follow_scores(each.history.mature)
+            else each
+            for each in sources
+        ],
+        metric,
+    )
+
+
 @remembered
 def _weighed(weights: History, squared: History, scale: float, least_count: float) -> History:
     if scale != 1:
@@ -159,7 +191,7 @@ def _together(sources: Sequence[Source], metric: Metric) -> Readings[History]:
 
 
 def needs_of(metric: Metric, labelling: Labelling) -> Needs:
-    if not metric.counts:
+    if not (metric.counts or metric.ranks):
         return "no class"
     return "one class" if len(_classes_of(metric, labelling)) == 1 else "every class"
 

@@ -6,10 +6,19 @@ from functools import cached_property
 
 import numpy as np
 
-from cohortwatch.aggregates.ledger import ARCHIVE, CaseCounts, Ints, Ledger, PairCounts, ValueCounts
+from cohortwatch.aggregates.ledger import (
+    ARCHIVE,
+    CaseCounts,
+    FineCounts,
+    Ints,
+    Ledger,
+    PairCounts,
+    ValueCounts,
+)
 from cohortwatch.history.counts import NO_CASES, NO_PAIRS, NO_VALUES, History, pooled
 from cohortwatch.history.coverage import coverage_of
 from cohortwatch.history.designs import Weights, design_of, labels_due, observable
+from cohortwatch.history.fine_counts import NO_FINE_COUNTS, whole_since
 from cohortwatch.history.frame import Frame, frame_of
 from cohortwatch.history.lateness import lateness_of
 from cohortwatch.history.lineage import Shadowing, Version, accompanied, lineage_of, served_part
@@ -19,7 +28,7 @@ from cohortwatch.history.silence import Silence, silence_of, without_any_label
 from cohortwatch.history.trust import Trust, Withheld, both
 from cohortwatch.memo import remembered
 from cohortwatch.monitor.cohorts import EVERYONE
-from cohortwatch.monitor.metrics import Metric
+from cohortwatch.monitor.metrics import ROC_AUC, Metric
 from cohortwatch.monitor.spec import Monitor
 
 
@@ -77,9 +86,26 @@ class Snapshot:
 
     def measured_since(self, metric: Metric) -> int:
         weights = self.weights_for(metric)
-        return max(
-            self.ledger.measured_since.get(metric.name, ARCHIVE), weights.since if weights else ARCHIVE
+        return max(self._measured_since.get(metric.name, ARCHIVE), weights.since if weights else ARCHIVE)
+
+    @cached_property
+    def _measured_since(self) -> dict[str, int]:
+        if ROC_AUC.name not in self.monitor.named_metrics:
+            return self.ledger.measured_since
+        # What is allowed for a label, or for a shadow, depends on its period.
+        since = (
+            whole_since(
+                each.history,
+                self._scores_to_rank.get(name, NO_FINE_COUNTS),
+                by_period=bool(self._trusts[name] or each.shadowing),
+            )
+            for name, each in self.versions.items()
         )
+        return self.ledger.measured_since | {ROC_AUC.name: max(since, default=ARCHIVE)}
+
+    @property
+    def _scores_to_rank(self) -> dict[str, FineCounts]:
+        return self.ledger.scores if ROC_AUC.name in self.monitor.named_metrics else {}
 
     def weights_for(self, metric: Metric) -> Weights | None:
         weighting = weighting_of(metric)
@@ -140,7 +166,7 @@ class Snapshot:
         }
 
     def _source(self, name: str, *, only_served: bool) -> Source:
-        trust, measured_since = self._trusts.get(name), tuple(self.ledger.measured_since.items())
+        trust, measured_since = self._trusts.get(name), tuple(self._measured_since.items())
 
         def of(ledger: Ledger) -> Source:
             return Source(name, *self._cases(ledger, name, only_served), trust, measured_since)
@@ -158,7 +184,9 @@ class Snapshot:
             )
             for weighting, each in self.design.weights.items()
         )
-        return of(self.ledger)._replace(weighted=weighted)
+        return of(self.ledger)._replace(
+            weighted=weighted, scores=self._scores_to_rank.get(name, NO_FINE_COUNTS)
+        )
 
     def _cases(self, ledger: Ledger, name: str, only_served: bool) -> tuple[History, tuple[Shadowing, ...]]:
         """A version's cases and what they shadow, in the plain ledger or a weighted one."""

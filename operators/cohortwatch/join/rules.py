@@ -5,7 +5,9 @@ joining its id again, so there is no second, incremental form of any rule.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
+from cohortwatch.aggregates.ages import ages_of, pattern_of
 from cohortwatch.aggregates.declarations import Cases
 from cohortwatch.aggregates.ledger import DISPUTED, LATE_CASES, SILENT, Ints
 from cohortwatch.join.order import Events, Flags, Histories, follows_same, in_a_run
@@ -42,6 +44,18 @@ class LabelHistories(Histories):
             behind = behind[(rows[behind] >= 0) & (self.labels.time[rows[behind]] > deadline[behind])]
         return rows
 
+    def as_they_stood(
+        self, label: NDArray[np.int16], histories: Rows, decided: Ints, ages: list[int]
+    ) -> list[NDArray[np.int16]]:
+        """For each age, the label of each history by then. `label` is that of each row."""
+        first, revised = self.starts[histories], np.flatnonzero(self.lengths[histories] > 1)
+        delay, first_label = self.labels.time[first] - decided, label[first]
+        by_age = [np.where(delay <= age, first_label, SILENT) for age in ages]
+        for age, stood in zip(ages, by_age, strict=True):
+            rows = self.latest(histories[revised], decided[revised] + age)
+            stood[revised] = np.where(rows >= 0, label[rows], SILENT)
+        return by_age
+
 
 def is_earliest_of_its_case(predictions: Predictions) -> Flags:
     return ~follows_same(predictions.key, predictions.check, predictions.version)
@@ -67,7 +81,7 @@ def join(monitor: Monitor, events: Events, past: Past) -> tuple[Cases, dict[str,
     if len(past.encodings) > 1:
         rivals = rivals[~_mapped_again(rivals, past)]
     predictions, labels = rivals[is_earliest_of_its_case(rivals)], events.labels
-    silent, never = np.full(len(predictions), SILENT), np.zeros(len(predictions), np.int64)
+    silent, never = np.full(len(predictions), SILENT), np.zeros(len(predictions), np.int16)
     cases = Cases(predictions, silent, np.zeros_like(predictions.score), never)
     tallies = {
         "conflicts": len(rivals) - len(predictions),
@@ -81,13 +95,15 @@ def join(monitor: Monitor, events: Events, past: Past) -> tuple[Cases, dict[str,
     joined, history = histories.find(predictions)
     decided, predicted = predictions.time[joined], predictions.predicted[joined]
     rows = histories.latest(history, past.label_deadline(decided, retention))
-    joined, rows = joined[rows >= 0], rows[rows >= 0]
-    withdrawn = labels.value[rows] == WITHDRAWN
-    cases.value[joined] = value = np.where(withdrawn, 0, labels.value[rows])
-    label = np.zeros(len(rows), np.int64) if monitor.task == "numeric" else value.astype(np.int64)
+    withdrawn = labels.value == WITHDRAWN
+    value = np.where(withdrawn, 0, labels.value)
+    label = np.zeros(len(labels), np.int16) if monitor.task == "numeric" else value.astype(np.int16)
     label[withdrawn] = SILENT
-    label[histories.disputed[rows]] = DISPUTED
-    cases.label[joined], cases.labelled_at[joined] = label, labels.time[rows]
+    label[histories.disputed] = DISPUTED
+    if ages := ages_of(monitor):
+        cases.by_age[joined] = pattern_of(histories.as_they_stood(label, history, decided, ages))
+    joined, rows = joined[rows >= 0], rows[rows >= 0]
+    cases.label[joined], cases.value[joined] = label[rows], value[rows]
 
     last_decided = np.full(len(histories.starts), -_NEVER - 1)
     np.maximum.at(last_decided, history, decided)

@@ -16,6 +16,7 @@ from cohortwatch.mapping.numbers import Floats, read_numbers
 from cohortwatch.mapping.texts import Mask, distinct, interpreted
 from cohortwatch.mapping.vectors import read_vectors
 from cohortwatch.monitor.inputs import Field, PredictionInput
+from cohortwatch.monitor.measures import OF_PROBABILITIES
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.monitor.words import MISSING, fold
 
@@ -109,8 +110,8 @@ def _scores(batch: Batch, field: Field, monitor: Monitor) -> Floats:
             score, unreadable = np.where(listed, chosen, score), unreadable & ~listed
     one_each = " or one for each of `classes`" * bool(monitor.classes)
     batch.refuse(blank | unreadable, field, _NOT_FINITE + one_each)
-    if "brier_score" in monitor.measures:
-        batch.refuse((score < 0) | (score > 1), field, "is outside 0 to 1, which brier_score needs")
+    for name in (name for name in OF_PROBABILITIES if name in monitor.measures):
+        batch.refuse((score < 0) | (score > 1), field, f"is outside 0 to 1, which {name} needs")
     return score
 
 

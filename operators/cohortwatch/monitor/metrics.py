@@ -11,12 +11,14 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from cohortwatch.monitor.measures import Better
 from cohortwatch.monitor.spec import Monitor
 
 Classes = NDArray[np.int64]
 Test = Callable[[Classes, Classes], NDArray[np.bool_] | bool]  # of the predicted class and the label
-Better = Literal["higher", "lower"] | None
 Basis = Literal["labels", "maturity", "predictions"]
+
+_TITLES = {"brier_score": "Brier score", "f1": "F1 score", "roc_auc": "ROC AUC"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +37,14 @@ class Metric:
     low: float = 0.0
     high: float = 1.0
     weighted: bool = False  # each case counts for its `predictions.weight`
+    weight_of_zero: float = 1.0  # what a case that is not in the numerator counts for in the denominator
+    ranks: bool = False  # it is about pairs of cases; see `history/ranking.py`
 
     @property
     def title(self) -> str:
         family, _, of_class = self.name.partition(":")
-        words = re.sub("false (?=positive|negative)", "false-", family.replace("_", " ")).replace(
-            "brier", "Brier"
+        words = _TITLES.get(family) or re.sub(
+            "false (?=positive|negative)", "false-", family.replace("_", " ")
         )
         return f"{words} of {of_class}" if of_class else words
 
@@ -67,6 +71,11 @@ BINARY = (
     FLAG_RATE,
 )
 WEIGHTED = tuple(replace(metric, name=f"weighted_{metric.name}", weighted=True) for metric in BINARY)
+# Hits, over the hits and half the errors of either kind.
+F1 = Metric("f1", "higher", lambda p, y: p == y, among=lambda p, y: p + y > 0, weight_of_zero=0.5)
+ROC_AUC = Metric("roc_auc", "higher", ranks=True)
+# The share of cases under some score. It is never reported, and only `changes` may name it.
+SCORE_DISTRIBUTION = Metric("score_distribution", None, lambda p, y: p >= 0, basis="predictions")
 
 _DEFAULTS = {
     "binary": ["false_negative_rate", "false_positive_rate", "precision", "accuracy", "flag_rate"],
@@ -85,7 +94,9 @@ def _per_class(name: str, number: int) -> tuple[Metric, ...]:
 
 def catalogue(monitor: Monitor) -> dict[str, list[Metric]]:
     """What each name stands for. In a multi-class task `recall` stands for `recall:CLASS` of every class."""
-    metrics = list(BINARY) if monitor.task == "binary" else []
+    metrics = [*BINARY, F1] if monitor.task == "binary" else []
+    if monitor.task == "binary" and monitor.predictions.score is not None:
+        metrics += [ROC_AUC, SCORE_DISTRIBUTION]
     if monitor.predictions.weight:
         metrics.extend(WEIGHTED)
     if monitor.task == "multiclass":
@@ -93,8 +104,7 @@ def catalogue(monitor: Monitor) -> dict[str, list[Metric]]:
         for number, name in enumerate(monitor.classes):
             metrics.extend(_per_class(name, number))
     for name, measure in monitor.measures.items():
-        better: Better = "higher" if measure.higher_is_better else "lower"
-        metrics.append(Metric(name, better, low=measure.low, high=measure.high))
+        metrics.append(Metric(name, measure.better, low=measure.low, high=measure.high))
     named = {metric.name: [metric] for metric in [*metrics, LABEL_COVERAGE]}
     for metric in metrics:
         if ":" in metric.name:
@@ -112,4 +122,10 @@ def reported_metrics(monitor: Monitor) -> list[Metric]:
         LABEL_COVERAGE.name,
     ]
     ruled = [rule.metric for section in RULE_SECTIONS for rule in getattr(monitor, section)]
-    return list(dict.fromkeys(metric for name in [*listed, *ruled] for metric in named[name]))
+    metrics = dict.fromkeys(metric for name in [*listed, *ruled] for metric in named[name])
+    return [metric for metric in metrics if metric is not SCORE_DISTRIBUTION]
+
+
+def labels_stand_for_all(monitor: Monitor) -> bool:
+    """Not where cases are picked for a label one by one, perhaps by their score."""
+    return "observation" not in monitor.predictions.optional_columns

@@ -2,14 +2,26 @@
 
 from cohortwatch.errors import BadInput
 from cohortwatch.instants import parse_duration
-from cohortwatch.monitor.metrics import LABEL_COVERAGE, RULE_SECTIONS, WEIGHTED, Metric, catalogue
+from cohortwatch.monitor.measures import OF_PROBABILITIES
+from cohortwatch.monitor.metrics import (
+    LABEL_COVERAGE,
+    ROC_AUC,
+    RULE_SECTIONS,
+    SCORE_DISTRIBUTION,
+    WEIGHTED,
+    Metric,
+    catalogue,
+    labels_stand_for_all,
+)
 from cohortwatch.monitor.rules import BudgetRule, ComparisonRule, GapRule
 from cohortwatch.monitor.shape import nearest, problem
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.monitor.words import fold
 
 _NEEDS = {
-    "brier_score": "a binary task with `predictions.score`",
+    **dict.fromkeys(
+        (*OF_PROBABILITIES, ROC_AUC.name, SCORE_DISTRIBUTION.name), "a binary task with `predictions.score`"
+    ),
     "absolute_error": "`error_cap`",
     "mean_score": "`labels.range`",
     **{metric.name: "`predictions.weight` and `weight_cap`" for metric in WEIGHTED},
@@ -21,6 +33,11 @@ def check_rules(monitor: Monitor) -> None:
     named = catalogue(monitor)
 
     def look_up(path: str, name: str) -> Metric:
+        if name == SCORE_DISTRIBUTION.name and not path.startswith("changes"):
+            raise problem(path, f"{name} is not one number; name it in `changes` alone")
+        if name == ROC_AUC.name and not labels_stand_for_all(monitor):
+            cause = "`observed_chance` or a filter in `observed` picks the cases that get a label"
+            raise problem(path, f"{name} cannot be estimated where {cause}")
         if name in named:
             return named[name][0]
         if name in _NEEDS:

@@ -90,10 +90,15 @@ class Monitor(Section, frozen=True, kw_only=True, dict=True):
             error_cap=self.error_cap,
             label_range=self.labels.range,
         )
+        return {
+            name: m for name, m in available.items() if self.task == "numeric" or name in self.named_metrics
+        }
+
+    @cached_property
+    def named_metrics(self) -> set[str]:
         rules: list[BudgetRule | GapRule | ChangeRule | ComparisonRule]
         rules = [*self.budgets, *self.gaps, *self.changes, *self.comparisons]
-        asked = {*self.metrics, *(rule.metric for rule in rules)}
-        return {name: m for name, m in available.items() if self.task == "numeric" or name in asked}
+        return {*self.metrics, *(rule.metric for rule in rules)}
 
     @cached_property
     def default_label(self) -> float | None:

@@ -12,6 +12,7 @@ from cohortwatch.detection.odd_ones import bystanders
 from cohortwatch.detection.pauses import decision_due
 from cohortwatch.detection.tracks import Track, tracks_of
 from cohortwatch.detection.watches import Watch, watches_of
+from cohortwatch.forecast.rates import outlook_of
 from cohortwatch.history.lineage import Version
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.instants import format_duration, to_datetime
@@ -25,7 +26,9 @@ from cohortwatch.report.caps import cap_of, capped_cases
 from cohortwatch.report.cohorts import cohort_reports, dispersions_of
 from cohortwatch.report.comparisons import Compared, compare
 from cohortwatch.report.details import Details, details_of
+from cohortwatch.report.early_findings import early_findings
 from cohortwatch.report.findings import open_findings
+from cohortwatch.report.forecasts import records_of, with_forecasts
 from cohortwatch.report.model import (
     CohortBudget,
     CohortReport,
@@ -38,6 +41,7 @@ from cohortwatch.report.model import (
 )
 from cohortwatch.report.past_findings import Incidents, past_findings
 from cohortwatch.report.scope import rules_of, served_cases
+from cohortwatch.report.score_spots import about_ranks
 from cohortwatch.report.series import charted_slots, series_of
 from cohortwatch.report.words import window_of
 
@@ -94,6 +98,9 @@ class Reporter:
             )
             for name in names
         }
+        pending = (name for name in names if snapshot.versions[name].history.end > snapshot.frame.cutoff)
+        outlooks = {name: outlook for name in pending if (outlook := outlook_of(snapshot, name))}
+        cohorts |= {name: with_forecasts(cohorts[name], self._slots, each) for name, each in outlooks.items()}
         due, warnings = decision_due(snapshot), list(dict.fromkeys(_warnings(snapshot, cohorts)))
         return Report(
             monitor=monitor.name,
@@ -116,6 +123,7 @@ class Reporter:
             series=[
                 series for name in names for series in self._series(snapshot, name, findings, dispersions)
             ],
+            forecast_records=[record for name, each in outlooks.items() for record in records_of(name, each)],
             history=past_findings(snapshot, incidents, findings),
             blind_spots=list(dict.fromkeys([*warnings, *self._blind_spots(snapshot, cohorts, compared)])),
             warnings=warnings,
@@ -135,6 +143,8 @@ class Reporter:
         for watch, by_track in incidents.items():
             findings += open_findings(snapshot, watch, by_track, doubts)
         distinct = {finding.id: finding for finding in findings}  # a rule may be listed twice
+        for finding in early_findings(snapshot, list(incidents), doubts):
+            distinct.setdefault(finding.id, finding)
         return compared, sorted(distinct.values(), key=lambda f: f.certainty != "confirmed")
 
     def _incidents(self, snapshot: Snapshot) -> Incidents:
@@ -157,6 +167,7 @@ class Reporter:
                 yield from label_feed.about_uneven_labels(monitor, rows[EVERYONE])
                 has_flagged = bool(snapshot.versions[name].history.mature.cases.predicted.any())
                 yield from blind_spots.about_version(monitor, rows, has_flagged)
+                yield from about_ranks(snapshot.source(name))
         for track in tracks_of(snapshot) if snapshot.as_of is not None else ():
             yield from blind_spots.about_changes(snapshot, self._watches, track)
         for each in compared:

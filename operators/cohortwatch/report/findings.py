@@ -93,7 +93,7 @@ def _finding(
         lower, upper = bounds
     versions, reference = _versions(incident, estimate is not None), _reference(monitor, incident)
     names = [each.version for each in versions]
-    subject = f"The {metric.title} of {_run_of(names)} {place(cohort)}"
+    subject = f"The {metric.title} of {run_of(names)} {place(cohort)}"
     counts = (
         f"{rate.numerator:,} of {rate.denominator:,}" if metric.counts else plural(rate.denominator, "case")
     )
@@ -132,7 +132,7 @@ def _finding(
         upper=upper,
         limit=watch.limit if watch.limit is not None else _tolerated(watch, reference),
         reference=reference,
-        summary=f"{subject} was {measured}{during(window)}, {_breach(watch, reference)}.",
+        summary=f"{subject} was {measured}{during(window)}, {breach(watch, reference)}.",
         blind_spots=list(_blind_spots(monitor, incident, missing)),
     )
 
@@ -141,7 +141,7 @@ def _is_early(incident: Incident) -> bool:
     return incident.episode.end > incident.timeline.mature
 
 
-def _run_of(versions: Sequence[str]) -> str:
+def run_of(versions: Sequence[str]) -> str:
     if len(versions) > 3:
         return f"{len(versions)} versions, {versions[0]} to {versions[-1]},"
     return " and ".join(filter(None, (", ".join(versions[:-1]), versions[-1])))
@@ -195,7 +195,7 @@ def _tolerated(watch: Watch, reference: Reference | None) -> float | None:
     return float(watch.question.allowance(harm) - harm) * watch.metric.span
 
 
-def _breach(watch: Watch, reference: Reference | None) -> str:
+def breach(watch: Watch, reference: Reference | None) -> str:
     metric, side = watch.metric, "above" if watch.rising else "below"
     if reference is None:
         return f"{side} the budget of {amount(metric, watch.limit or 0)}"

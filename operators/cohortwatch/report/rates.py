@@ -84,9 +84,10 @@ def quotient_columns(metric: Metric, observed: Tally) -> tuple[list[int | float]
             [float(f"{x:.12g}") for x in sums.tolist()] for sums in (amounts.total, amounts.count)
         )
         return [*total], [*count]
-    numerator = metric.low * observed.count + metric.span * observed.total
+    cases, summed = observed.count / metric.weight_of_zero, observed.total / metric.weight_of_zero
+    numerator = metric.low * cases + metric.span * summed
     whole = numerator.round().astype(np.int64) if metric.counts else numerator
-    return whole.tolist(), observed.count.round().astype(np.int64).tolist()
+    return whole.tolist(), cases.round().astype(np.int64).tolist()
 
 
 def box_histograms(

@@ -1,7 +1,8 @@
 """Simulated claims, as a pure function of a seed and the time.
 
-Model v1 flags the claims that it takes for genuine, and v2 shadows it. Two things are wrong:
+Model v1 flags the claims that it takes for genuine, and v2 shadows it. Three things are wrong:
 - For a part of every cycle, v1 misses far more genuine claims in the north.
+- For the same part, v1's scores in the west lose their confidence, though no decision changes.
 - v2 raises fewer false flags than v1 overall, but more of them for people over 65.
 """
 
@@ -23,6 +24,7 @@ LABEL_DELAY = (1 * SECOND, 7 * SECOND)
 
 MISSES, MISSES_IN_REGRESSION, MISSES_V2 = 0.06, 0.35, 0.045
 FALSE_FLAGS_V1, FALSE_FLAGS_V2, FALSE_FLAGS_V2_OVER_65 = 0.12, 0.04, 0.24
+CONFIDENCE, CONFIDENCE_IN_REGRESSION = 0.49, 0.15  # how far from the threshold a score can be
 
 CYCLE_SECONDS = 1200
 REGRESSION = range(15, 600)  # the seconds of each cycle
@@ -66,7 +68,9 @@ def _claim(random: Random, decided: int, regressed: bool) -> Iterator[Event]:
     claim = {"decided_at": format_instant(decided), "region": region, "age": age}
     for version, error in errors.items():
         flagged = genuine != (ease < error)
-        score = round(0.5 + (1 if flagged else -1) * random.uniform(0.01, 0.49), 3)
+        muted = regressed and (version, region) == ("v1", "west")
+        confidence = random.uniform(0.01, CONFIDENCE_IN_REGRESSION if muted else CONFIDENCE)
+        score = round(0.5 + (confidence if flagged else -confidence), 3)
         yield Event(decided, "predictions", case_id, claim | {"model_version": version, "score": score})
     if random.random() >= NEVER_LABELLED:
         labelled = decided + random.randint(*LABEL_DELAY)

@@ -28,5 +28,8 @@ metrics: [false_negative_rate, false_positive_rate, accuracy]
 budgets:
   - {metric: false_negative_rate, max: 0.12}
 
+changes:
+  - {metric: score_distribution, tolerance: 0.1}
+
 comparisons:
   - {incumbent: v1, challenger: v2, metric: accuracy, tolerance: 0.01}

@@ -30,7 +30,8 @@ def _chapters(report: Report | None, second: float) -> Iterator[tuple[str, str]]
         yield (
             "regression",
             f"The simulator breaks v1 in the north: it now misses {claims.MISSES_IN_REGRESSION:.0%} of "
-            f"genuine claims there, up from {claims.MISSES:.0%}. The monitor has not been told.",
+            f"genuine claims there, up from {claims.MISSES:.0%}. It also spoils v1's scores in the west. "
+            "The monitor has not been told.",
         )
 
 
@@ -45,6 +46,13 @@ def _results(report: Report, second: float) -> Iterator[tuple[str, str]]:
                 f"genuine claims ({scale.interval(rate.lower, rate.upper)}). "
                 f"Its budget is {scale.value(misses.budget_max)}.",
             )
+        if row.version == "v1" and not row.cohort and (forecast := row.metrics[misses.name].forecast):
+            scale = Scale(misses)
+            yield (
+                "first forecast",
+                f"Going by their scores, it will miss {scale.value(forecast.estimate)} of those among the "
+                f"{plural(row.pending, 'pending case')} ({scale.interval(forecast.lower, forecast.upper)}).",
+            )
     for comparison in report.comparisons:
         better = [gain for gain in comparison.cohorts if not gain.cohort and gain.verdict == "better"]
         worse = [gain for gain in comparison.cohorts if gain.cohort and gain.verdict == "worse"]
@@ -56,10 +64,15 @@ def _results(report: Report, second: float) -> Iterator[tuple[str, str]]:
                 f"The gate rejects v2. It is more accurate overall ({overall}), "
                 f"but less so for {cohort_name(worse[0].cohort)} ({group}).",
             )
+    since = f"{second - claims.REGRESSION.start:.0f} s after the break"
     for finding in report.findings:
+        if (finding.metric, finding.cohort) == ("score_distribution", {"region": "west"}):
+            yield "shift found", f"Seen {since}, with no label: {finding.summary}"
+        if (finding.basis, finding.cohort) == ("early_labels", {"region": "north"}):
+            yield "regression suspected", f"Suspected {since}, before its cases are mature: {finding.summary}"
         if (finding.kind, finding.certainty, finding.cohort) == ("budget", "confirmed", {"region": "north"}):
             yield (
                 "regression found",
-                f"Found {second - claims.REGRESSION.start:.0f} s after the break, of which {report.maturity} "
+                f"Found {since}, of which {report.maturity} "
                 f"went on waiting for labels. This would page {finding.owner}: {finding.summary}",
             )

@@ -10,6 +10,7 @@ from cohortwatch.errors import BadInput
 from cohortwatch.instants import DAY, HOUR, MINUTE, SECOND, format_duration
 from cohortwatch.mapping.events import paths
 from cohortwatch.monitor.inputs import Side
+from cohortwatch.monitor.metrics import SCORE_DISTRIBUTION, catalogue
 from cohortwatch.monitor.parse import parse_monitor
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch_streams.audit.by_rows import HEADLINE_METRIC
@@ -174,7 +175,10 @@ def _write_spellings(monitor: Monitor, side: Side, section: Section, fields: Fie
 def _rules(monitor: Monitor, guesses: Guesses) -> Iterator[str]:
     metric = HEADLINE_METRIC[monitor.task]
     if monitor.timed:
-        yield f"changes:  # a cohort has become worse than its own past\n  - {{metric: {metric}}}\n"
+        changes = f"changes:  # a cohort has become worse than its own past\n  - {{metric: {metric}}}\n"
+        if SCORE_DISTRIBUTION.name in catalogue(monitor):
+            changes += f"  - {{metric: {SCORE_DISTRIBUTION.name}}}  # or its scores have shifted\n"
+        yield changes
     limit = "min: 0.9" if monitor.task == "multiclass" else "max: 0.1"
     yield f"# budgets:  # a limit overall and in every cohort\n#   - {{metric: {metric}, {limit}}}\n"
     for name in list(monitor.cohorts)[:1]:

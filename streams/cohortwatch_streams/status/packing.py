@@ -13,7 +13,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 from xxhash import xxh3_64_digest
 
-from cohortwatch.aggregates.ledger import CaseCounts, ValueCounts
+from cohortwatch.aggregates.ledger import CaseCounts, FineCounts, ValueCounts
 from cohortwatch.history.counts import History, Weighing
 from cohortwatch.history.frame import Frame
 from cohortwatch.history.outcomes import Labelling
@@ -107,7 +107,8 @@ def unpack_details(data: bytes, monitor: Monitor, stamp: bytes) -> Details | Non
     for of in packed.histories:
         values = {name: ValueCounts(**table(each)) for name, each in of.values.items()}
         squared, amounts = (None if number is None else histories[number] for number in of.weighing[:2])
-        cases, weighing = CaseCounts(**table(of.cases)), Weighing(squared, amounts, of.weighing[2])
+        cases = (FineCounts if "part" in of.cases else CaseCounts)(**table(of.cases))
+        weighing = Weighing(squared, amounts, of.weighing[2])
         histories.append(
             History(cases, values, monitor.cohort_slots.size, of.labelling, packed.frame, weighing)
         )

@@ -201,7 +201,8 @@ def test_the_screen_withholds_nothing(rng, monkeypatch):
 def test_the_shares_of_alpha_add_up():
     rules = {**study.EVERY_RULE, "changes": [{"metric": "flag_rate"}]}
     rules["budgets"] = [{"metric": "accuracy", "min": 0.5, "max": 0.99}]
-    assert sum(watch.alpha for watch in watches_of(claims_monitor(**rules))) == pytest.approx(0.05)
+    watches = watches_of(claims_monitor(**rules))
+    assert sum(watch.alpha + watch.early_alpha for watch in watches) == pytest.approx(0.05)
 
 
 @pytest.mark.parametrize("bucket", [SECOND, 10 * MINUTE, HOUR, DAY])

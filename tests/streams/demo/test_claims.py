@@ -42,7 +42,12 @@ def test_the_story_follows_the_reports_and_not_the_clock():
     assert "The gate rejects v2" in healthy
     assert "Found" not in healthy
     assert not story.over
+    assert "Going by their scores" in healthy
 
-    (news,) = story.news(demo_report(45), 201)
+    early = " ".join(story.news(demo_report(26), 201))
+    assert "with no label: The scores of v1 in region=west have shifted" in early
+    assert "Suspected" in early and "Found" not in early
+
+    (news,) = story.news(demo_report(45), 202)
     assert "region=north" in news
     assert story.over

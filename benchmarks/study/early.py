@@ -1,0 +1,180 @@
+"""Trouble that is seen before labels mature, and how often it is seen where there is none."""
+
+import numpy as np
+
+from benchmarks.study.drift import peer_answers
+from benchmarks.study.scored import SPREAD, Run, Traffic, fraud_monitor, from_day, miss_rate, steady
+from benchmarks.study.tables import days, share, table
+from benchmarks.study.traffic import YEAR, weekend
+from benchmarks.study.world import FNR, REGIONS, SHARES, START, STRUCK
+from cohortwatch.detection.shifts import shifts_of
+from cohortwatch.detection.tracks import tracks_of
+from cohortwatch.detection.watches import watches_of
+from cohortwatch.history.snapshot import Snapshot
+from cohortwatch.instants import DAY
+from cohortwatch.monitor.metrics import SCORE_DISTRIBUTION
+from cohortwatch.report.build import Reporter
+
+SCORES = {"metric": "score_distribution"}
+DRAFTED = {"changes": [{"metric": FNR}, SCORES]}
+BUDGETED = {"budgets": [{"metric": FNR, "max": 0.25}]}
+RISKS = np.array([-0.4, 0.2, 0.0, 0.6, -0.8, 0.4, 1.0, 0.0])
+_LOOK_EVERY = 14  # days. With 30 of maturity, an early finding stands for at least 15
+
+
+def findings_on(reporter, run, day, **options):
+    return reporter.decisions(run.ledger(day, **options), START + day * DAY, labels_complete=True)[1]
+
+
+def first_day(monitor, run, onset, wanted=lambda finding: True, stride=6, **options):
+    """Days from the onset to the first finding in the struck region. It lasts, so looks can be sparse."""
+    reporter = Reporter(monitor)
+
+    def found(day):
+        findings = findings_on(reporter, run, day, **options)
+        return any(wanted(each) for each in findings if each.cohort == {"region": REGIONS[STRUCK]})
+
+    for day in range(onset + stride, len(run.scores) + 1, stride):
+        if found(day):
+            return next((each for each in range(day - stride + 1, day) if found(each)), day) - onset
+    return np.inf
+
+
+def new_fraud(rng, onset, misses=0.35, length=120, **changes):
+    """The struck region keeps its 50 frauds a day and all its scores."""
+    span, usual = onset + length, miss_rate()
+    missed = from_day(onset, span, STRUCK, misses / usual, 1)
+    caught = from_day(onset, span, STRUCK, (1 - misses) / (1 - usual), 1)
+    return Run.of(rng, Traffic(steady(span, 10_000), missed=missed, caught=caught, **changes))
+
+
+def scoring_bug(rng, onset, size=0.5):
+    span = onset + 21
+    return Run.of(rng, Traffic(steady(span, 3_000), bug=from_day(onset, span, STRUCK, size * SPREAD, 0)), 30)
+
+
+def healthy(rng, ring=1.0, shifting=True, span=YEAR + 60):
+    """Weekends have fewer and riskier cases, and each region's share of traffic drifts and once jumps."""
+    drift = rng.normal(0, 0.03, (span, len(SHARES))).cumsum(axis=0)
+    drift += rng.normal(0, 0.7, len(SHARES)) * (np.arange(span) >= rng.integers(span))[:, None]
+    shares = SHARES * np.exp(drift * shifting)
+    cases = 2_000 * shares / shares.sum(axis=1, keepdims=True) * np.where(weekend(span), 0.6, 1.0)
+    return Run.of(rng, Traffic(cases, RISKS + 0.4 * weekend(span), ring=ring), 30)
+
+
+def early_bases(run, **options):
+    """Those of the early findings that a year brings, with a budget at the worst region's own miss rate."""
+    budgets = [{"metric": FNR, "max": float(miss_rate(RISKS.min()))}]
+    monitor = fraud_monitor(30, budgets=budgets, changes=[*DRAFTED["changes"], {"metric": "precision"}])
+    reporter, bases = Reporter(monitor), set()
+    for day in range(len(run.scores), 10, -_LOOK_EVERY):
+        bases |= {each.basis for each in findings_on(reporter, run, day, **options)}
+    # A shift can come and go between two looks, but stays in view for longer than this.
+    for day in range(len(run.scores), 10, -3 * _LOOK_EVERY):
+        snapshot = Snapshot(monitor, run.ledger(day, **options), START + day * DAY, labels_complete=True)
+        watches = [watch for watch in watches_of(monitor) if watch.metric is SCORE_DISTRIBUTION]
+        if any(any(shifts_of(snapshot, watch, track)) for watch in watches for track in tracks_of(snapshot)):
+            bases.add("predictions")
+    return bases - {"mature"}
+
+
+def early_outcomes(rng, runs):
+    def delays(rules, onset=180, misses=0.35, number=runs // 50, ring=1.0, labels=None, **options):
+        monitor = fraud_monitor(labels=labels, **rules)
+        each = [
+            first_day(monitor, new_fraud(rng, onset, misses, ring=ring), onset, **options)
+            for _ in range(number)
+        ]
+        return days(each), number
+
+    rows = [
+        ["`init`'s rules", *delays(DRAFTED, number=runs // 20)],
+        [
+            "The same, until the finding is confirmed",
+            *delays(DRAFTED, wanted=lambda f: f.certainty == "confirmed", number=runs // 100),
+        ],
+        ["A budget of 25% alone", *delays(BUDGETED)],
+        ["Misses go to 50%", *delays(DRAFTED, misses=0.5)],
+        ["Only 45 days of past, none of them mature", *delays(DRAFTED, onset=45)],
+        [
+            "No `default`: negatives are labelled at maturity",
+            *delays(DRAFTED, labels={}, negatives_labelled=True),
+        ],
+        ["A new version each week", *delays(DRAFTED, release_every=7)],
+        ["Frauds come in rings of mean 2", *delays(DRAFTED, ring=2)],
+    ]
+    return table(["Misses go from 20% to 35%", "Days to the first finding", "Runs"], rows)
+
+
+def score_shifts(rng, runs):
+    monitor, number = fraud_monitor(30, **DRAFTED), runs // 20
+
+    def delays(onset, size):
+        return days(
+            [
+                first_day(
+                    monitor, scoring_bug(rng, onset, size), onset, lambda f: f.basis == "predictions", 3
+                )
+                for _ in range(number)
+            ]
+        )
+
+    rows = [[f"{size:+g}", *(delays(onset, size) for onset in (14, 30, 90))] for size in (0.5, -0.5, 0.3)]
+    return table([f"Shift, in standard deviations; {number} runs", "After 14 days of past", "30", "90"], rows)
+
+
+def early_false_alarms(rng, runs):
+    def row(name, found):
+        by_basis = (
+            sum(basis in each for each in found) for basis in ("early_labels", "forecast", "predictions")
+        )
+        return [name, share(map(bool, found)), *by_basis]
+
+    years, few = [healthy(rng) for _ in range(runs // 10)], runs // 25
+    found = [early_bases(year) for year in years]
+    rows = [
+        row("Weekends and a shifting mix", found),
+        row("And frauds in rings of mean 3", [early_bases(healthy(rng, ring=3)) for _ in range(few)]),
+        row(
+            "And a release on another scale every 60 days",
+            [early_bases(healthy(rng), release_every=60) for _ in range(few)],
+        ),
+    ]
+    return table(
+        ["Healthy years", "With any early finding", "Early outcomes", "Forecasts", "Score shifts"], rows
+    )
+
+
+def drift_peers(rng, runs):
+    """The peers watch the whole population by week, with their defaults and 8 weeks as reference."""
+    years = [healthy(rng) for _ in range(runs // 50)]
+    answers = [peer_answers("alerts", year.rows(rng)) for year in years]
+    rows = [
+        ["cohortwatch, any early finding in any region", share(bool(early_bases(year)) for year in years), ""]
+    ]
+    rows += [
+        [
+            name,
+            share(any(each[name]) for each in answers),
+            f"{np.mean([sum(each[name]) for each in answers]):.1f}",
+        ]
+        for name in answers[0]
+    ]
+    healthy_years = table(["The same healthy years", "With an alert", "Weeks with one, a year"], rows)
+
+    onset, answers = 182, []
+    for _ in range(runs // 200):
+        cases = new_fraud(rng, onset, length=91).rows(rng)
+        struck = cases["region"] == STRUCK
+        answers.append(peer_answers("recall", {name: column[struck] for name, column in cases.items()}))
+    before, after = slice(-26, -13), slice(-13, None)
+    rows = [
+        [name, *(f"{np.mean([each[key][weeks] for each in answers]):.1%}" for weeks in (before, after))]
+        for key, name in (
+            ("true", "True miss rate"),
+            ("estimated", "CBPE's estimate"),
+            ("alerts", "Weeks with CBPE's alert"),
+        )
+    ]
+    header = [f"The struck region; {len(answers)} runs", "13 weeks before", "13 weeks after"]
+    return f"{healthy_years}\n\n{table(header, rows)}"

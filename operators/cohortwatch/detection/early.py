@@ -1,0 +1,153 @@
+"""Budgets and changes, put to pending cases: as their first labels foretell, and as their scores foretell.
+
+Each look is held against the cohort's own past, seen in the same way. What it finds is only suspected. It
+stands until the cases that raised it are mature, when the rule itself takes it over or it is withdrawn.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+
+from cohortwatch.aggregates.ledger import ARCHIVE, FineCounts, Ints
+from cohortwatch.aggregates.rollup import detailed_since
+from cohortwatch.confidence.excess import Allowance, Sample, best_log_wealth
+from cohortwatch.detection.incidents import Incident, incidents_among
+from cohortwatch.detection.mix import harm_before_and_during, is_due_to_the_mix
+from cohortwatch.detection.timeline import timeline_of
+from cohortwatch.detection.track_counts import Reader
+from cohortwatch.detection.tracks import Track
+from cohortwatch.detection.watches import Watch
+from cohortwatch.forecast.calibration import Calibration
+from cohortwatch.forecast.confusion import as_tally, rate_of
+from cohortwatch.forecast.development import Projection, development_of
+from cohortwatch.forecast.rates import Guess, Outlook, outlook_of
+from cohortwatch.history.frame import FOREVER
+from cohortwatch.history.readings import Readings, Source
+from cohortwatch.history.snapshot import Snapshot
+from cohortwatch.history.tally import Tally
+from cohortwatch.memo import remembered
+from cohortwatch.monitor.metrics import Metric
+
+
+class Suspicion(NamedTuple):
+    incident: Incident
+    age: int | None = None  # that of its oldest cases, as they are counted; None for a forecast
+    projected: bool = True  # its rates are those to expect at maturity, and not those at its age
+    guess: Guess | None = None  # a forecast, with the margin that its record sets
+
+
+def suspicions_of(snapshot: Snapshot, watch: Watch, track: Track) -> list[Suspicion]:
+    """At most one for each cohort."""
+    if not watch.early_alpha or snapshot.frame.end is None:
+        return []
+    watch, cutoff = replace(watch, alpha=watch.early_alpha), snapshot.frame.cutoff
+    start = detailed_since(snapshot.frame.end, snapshot.monitor.maturity_us)
+    recent = [source.between(start, FOREVER) for source in track.sources]
+    if not any(source.history.end > cutoff for source in recent):
+        return []
+    by_slot: dict[int, list[Suspicion]] = {}
+    for each in (*_by_age(snapshot, watch, recent), *_by_forecast(snapshot, watch, recent)):
+        closed = each.incident.episode.closed
+        if closed is None or each.incident.timeline.ends[closed - 1] > cutoff:
+            by_slot.setdefault(each.incident.slot, []).append(each)
+    # A change that began long ago has too little past left in view to say when it could first be seen.
+    return [
+        max(found, key=lambda each: (each.age is not None, each.incident.episode.opened))
+        for found in by_slot.values()
+        if all(
+            _raised_by(each.incident) > cutoff and each.incident.window[0] > (start + cutoff) // 2
+            for each in found
+        )
+    ]
+
+
+def _raised_by(incident: Incident) -> int:
+    """The end of the decisions that first sufficed."""
+    return int(incident.timeline.ends[incident.episode.opened - 1])
+
+
+def _by_age(snapshot: Snapshot, watch: Watch, sources: Sequence[Source]) -> Iterator[Suspicion]:
+    if not (sources := _divided(sources, snapshot.ledger.ages)):
+        return
+    development = development_of(snapshot.monitor, sources)
+    projection = Projection(watch.metric, development)
+    if projection.to_maturity or watch.kind == "change":
+        for incident in _look(snapshot, watch, sources, int(development.reached[0]), projection.tallies):
+            (stage,) = projection.stages(incident.timeline.ends[[incident.episode.start]])
+            yield Suspicion(incident, development.ages[stage], projection.to_maturity)
+
+
+def _by_forecast(snapshot: Snapshot, watch: Watch, sources: Sequence[Source]) -> Iterator[Suspicion]:
+    sources = _divided(sources, snapshot.ledger.scores)
+    outlooks = {s.version: outlook for s in sources if (outlook := outlook_of(snapshot, s.version))}
+    sources = [source for source in sources if source.version in outlooks]
+    if not any(source.history.end > snapshot.frame.cutoff for source in sources):
+        return
+    expected = partial(_expected, watch.metric, outlooks)
+    for incident in _look(snapshot, watch, sources, snapshot.as_of or ARCHIVE, expected):
+        window, name = incident.tallies.fair, watch.metric.name
+        outlook = outlooks[incident.version]
+        guess = Guess(window.total / window.count, outlook.guesses[name].margin[[incident.slot]])
+        checked = np.isfinite(outlook.learnt.records[name].outcomes[:, incident.slot]).any()
+        if checked and _clears_the_limit(incident, guess):
+            yield Suspicion(incident, guess=guess)
+
+
+def _divided(sources: Sequence[Source], tables: dict[str, FineCounts]) -> list[Source]:
+    divided = (source.divided(tables[source.version]) for source in sources if source.version in tables)
+    return [source for source in divided if len(source.history.buckets)]
+
+
+_confusion_by_period = remembered(Calibration.confusion_by_period)
+
+
+def _expected(
+    metric: Metric, outlooks: dict[str, Outlook], sources: Sequence[Source], edges: Ints
+) -> Readings[Tally]:
+    each = (_confusion_by_period(outlooks[s.version].learnt.calibration, s.history, edges) for s in sources)
+    # Rounded, so that a label which only moves a case between rows changes nothing.
+    tally = as_tally(rate_of(metric, np.sum(list(each), axis=0).round(4)))
+    return Readings(tally, tally, tally)
+
+
+def _look(
+    snapshot: Snapshot, watch: Watch, sources: Sequence[Source], until: int, read: Reader
+) -> list[Incident]:
+    monitor, buckets = snapshot.monitor, np.unique(np.concatenate([s.history.buckets for s in sources]))
+    timeline = timeline_of(
+        buckets,
+        snapshot.frame,
+        until,
+        monitor.maturity_us,
+        daily=watch.daily,
+        first_start=0.0,
+        needs_labels=False,
+    )
+    if timeline.periods < 2:
+        return []
+    incidents = incidents_among(snapshot, watch, sources, timeline, read)
+    if watch.kind == "budget":
+        return [each for each in incidents if _is_worse_than_before(each)]
+    return [
+        each
+        for each in incidents
+        if not is_due_to_the_mix(each, each.counts.tallies.fair, monitor.cohort_slots)
+    ]
+
+
+def _is_worse_than_before(incident: Incident) -> bool:
+    """So that an error in what was learnt from the past cannot breach a budget by itself."""
+    harm = harm_before_and_during(incident, incident.counts.tallies.fair[[incident.slot]])
+    evidence = best_log_wealth(harm[1], harm[0], Allowance())[0] / incident.dispersion
+    return bool(evidence >= log(len(incident.watch.slots) / incident.watch.alpha))
+
+
+def _clears_the_limit(incident: Incident, guess: Guess) -> bool:
+    watch, (lower, upper) = incident.watch, guess.interval
+    past: Sample = harm_before_and_during(incident, incident.counts.tallies.fair[[incident.slot]])[0]
+    limit = watch.question.allowance(past.mean * (watch.kind == "change"))
+    return bool((lower if watch.rising else 1 - upper)[0] > limit[0])

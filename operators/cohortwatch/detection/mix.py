@@ -1,0 +1,47 @@
+"""A cohort's rate also moves when its parts keep theirs and only their shares of its traffic shift."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cohortwatch.confidence.excess import Sample
+from cohortwatch.detection.incidents import Incident
+from cohortwatch.history.tally import Tally
+from cohortwatch.monitor.cohorts import Cohorts
+
+_MOSTLY = 0.5  # of a change beyond the tolerance
+
+
+def harm_before_and_during(incident: Incident, tally: Tally) -> tuple[Sample, Sample]:
+    """By slot, from a tally by slot and period."""
+    harm, (start, end) = tally.total if incident.watch.rising else tally.count - tally.total, incident.periods
+    before, during = (
+        Sample(harm[:, p].sum(axis=1), tally.count[:, p].sum(axis=1)) for p in np.s_[:start, start:end]
+    )
+    return before, during
+
+
+def is_due_to_the_mix(incident: Incident, tally: Tally, cohorts: Cohorts) -> bool:
+    """Whether some division of the cohort, at each part's past rate, accounts for most of a change."""
+    (before, during), slot = harm_before_and_during(incident, tally), incident.slot
+    usual = np.where(before.size >= 1, before.mean, during.mean)
+
+    def excess(past: np.ndarray) -> float:
+        return float(during.mean[slot] - incident.watch.question.allowance(np.asarray(past)))
+
+    expected = (
+        Sample(usual[parts] @ during.size[parts], during.size[parts].sum())
+        for parts in _divisions(cohorts, slot)
+    )
+    return any(each.size > 0 and excess(each.mean) < _MOSTLY * excess(before.mean[slot]) for each in expected)
+
+
+def is_divisible(cohorts: Cohorts, slot: int) -> bool:
+    return any(_divisions(cohorts, slot))
+
+
+def _divisions(cohorts: Cohorts, slot: int) -> Iterator[list[int]]:
+    cohort = cohorts.names[slot]
+    for grouping, slots in cohorts.slots.items():
+        if set(grouping) > set(cohort):
+            yield [part for part in slots if cohorts.names[part].items() >= cohort.items()]

@@ -1,0 +1,1 @@
+"""What the pending cases are likely to show, from their scores or their first labels."""
