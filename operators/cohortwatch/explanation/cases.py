@@ -1,24 +1,25 @@
 """The cases behind a finding, one by one, as the report's counts hold them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
 from cohortwatch.aggregates.declarations import Cases
-from cohortwatch.aggregates.ledger import AWAITED, SILENT, UNOBSERVED, Ints
+from cohortwatch.aggregates.ledger import ARCHIVE, AWAITED, SILENT, UNOBSERVED, Ints
 from cohortwatch.confidence.wealth import Floats
 from cohortwatch.errors import BadInput
+from cohortwatch.explanation.values import among_the_lowest, labels_by_age, values_of
 from cohortwatch.history.frame import FOREVER
 from cohortwatch.history.lineage import within
-from cohortwatch.history.outcomes import UNLABELLED, worth_of
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.history.trust import ANY_CLASS
 from cohortwatch.instants import from_datetime
 from cohortwatch.join.order import Histories
 from cohortwatch.mapping.facts import Rows, VersionCodes
 from cohortwatch.mapping.texts import Mask
-from cohortwatch.monitor.metrics import FLAG_RATE, SHARE_OF_CASES, Metric, catalogue
-from cohortwatch.report.model import Comparison, Finding
+from cohortwatch.monitor.metrics import SCORE_DISTRIBUTION, SHARE_OF_CASES, Metric, catalogue
+from cohortwatch.report.model import Comparison, Finding, Reference, VersionCounts
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,16 +27,16 @@ class Behind:
     """The cases of a finding's cohort, versions and window, in its denominator or not."""
 
     metric: Metric
+    tolerated: float | None  # the harm of the budget or the reference
     cases: Cases
     value: Floats  # what each adds to the numerator, for a weight of 1; NaN outside the denominator
     harm: Floats  # the same from 0 to 1, and higher in the direction of the finding
-    weight: Floats  # its amount, for a weighted rate
+    weight: Floats  # what it adds to the denominator
     stands_for: Floats  # 1/chance
-    tolerated: float | None  # the harm of the budget or the reference
 
     def __getitem__(self, rows: Rows) -> "Behind":
-        columns = (self.value, self.harm, self.weight, self.stands_for)
-        return Behind(self.metric, self.cases[rows], *(each[rows] for each in columns), self.tolerated)  # type: ignore[call-arg, arg-type]
+        columns = ("cases", "value", "harm", "weight", "stands_for")
+        return replace(self, **{name: getattr(self, name)[rows] for name in columns})
 
     @property
     def counted(self) -> Mask:
@@ -52,81 +53,81 @@ class Finder:
         """`cases` are all those behind the snapshot, by id."""
         monitor = snapshot.monitor
         self._snapshot, self._cases, self._codes, self._finding = snapshot, cases, codes, finding
-        metrics = [
-            FLAG_RATE,
-            SHARE_OF_CASES,
-            *(each for named in catalogue(monitor).values() for each in named),
-        ]
-        metric = next((each for each in metrics if each.name == finding.metric), None)
-        if metric is None or finding.cohort not in monitor.cohort_slots.names:
+        metrics = {each.name: each for each in chain([SHARE_OF_CASES], *catalogue(monitor).values())}
+        if finding.metric not in metrics or finding.cohort not in monitor.cohort_slots.names:
             raise BadInput(f"finding {finding.id} is about a metric or a cohort that the monitor file lacks")
-        self._metric, self._slot = metric, monitor.cohort_slots.names.index(finding.cohort)
+        if finding.basis == "forecast":
+            raise BadInput(
+                f"finding {finding.id} is a forecast from scores: it has no cases until labels come"
+            )
+        self._metric, self._slot = metrics[finding.metric], monitor.cohort_slots.names.index(finding.cohort)
 
     def of_a_rule(self) -> Behind:
-        finding, metric = self._finding, self._metric
-        parts = [self._of_version(each.version, each.denominator) for each in finding.versions]
-        rows, value = (np.concatenate(columns) for columns in zip(*parts, strict=True))
-        reference = finding.reference
-        level = reference.estimate if reference else finding.limit
-        if level is None and reference:
-            level = reference.numerator / max(reference.denominator, 1)
-        rate = (
-            finding.numerator / max(finding.denominator, 1) if finding.estimate is None else finding.estimate
+        finding, reference = self._finding, self._finding.reference
+        rows, value = (
+            np.concatenate(each) for each in zip(*map(self._of_version, finding.versions), strict=True)
         )
-        return self._behind(
-            rows, value, rising=rate > (level or 0), level=level, span=(metric.low, metric.high)
-        )
+        level = _rate(reference) if reference else finding.limit or 0
+        return self._behind(rows, value, level, rising=_rate(finding) > level)
 
     def of_a_comparison(self, comparison: Comparison) -> Behind:
-        """A case of a pair is worth the challenger's gain on it. A canary's cases stand alone."""
-        metric, higher_is_better = self._metric, self._metric.better == "higher"
-        rows = self._in_view(comparison.challenger)
-        if comparison.design == "split":
-            value = self._values(comparison.challenger, rows)
-            return self._behind(
-                rows, value, rising=not higher_is_better, level=None, span=(metric.low, metric.high)
-            )
-        theirs = self._in_view(comparison.incumbent)
-        paired, rows = self._partners(theirs, comparison.challenger)
-        gain = self._values(comparison.challenger, rows) - self._values(comparison.incumbent, theirs[paired])
-        gain = gain if higher_is_better else -gain
-        return self._behind(rows, gain, rising=False, level=0, span=(-metric.span, metric.span))
+        """A case of a pair is worth the challenger's gain on it. Without pairs, its cases stand alone."""
+        metric, challenger, incumbent = self._metric, comparison.challenger, comparison.incumbent
+        if comparison.design == "split" or metric.ranks or metric.weight_of_zero != 1:
+            rows = self._in_view(challenger)
+            return self._behind(rows, self._values(challenger, rows), None, rising=metric.better == "lower")
+        theirs = self._in_view(incumbent)
+        paired, rows = self._partners(theirs, challenger)
+        more = self._values(challenger, rows) - self._values(incumbent, theirs[paired])
+        gain = more if metric.better == "higher" else -more
+        return self._behind(rows, gain, 0, rising=False, ends=(-metric.span, metric.span))
 
     def _behind(
-        self, rows: Rows, value: Floats, *, rising: bool, level: float | None, span: tuple[float, float]
+        self,
+        rows: Rows,
+        value: Floats,
+        level: float | None,
+        *,
+        rising: bool,
+        ends: tuple[float, float] | None = None,
     ) -> Behind:
-        cases, source, (low, high) = self._cases[rows], self._snapshot.monitor.predictions, span
+        low, high = ends or (self._metric.low, self._metric.high)
         best, worst = (low, high) if rising else (high, low)
-        weight, stands_for = np.ones(len(rows)), np.ones(len(rows))
-        if self._metric.weighted:
-            weight = np.minimum(cases.predictions.column("weight").astype(np.float64), source.weight_cap or 0)
+        cases, stands_for = self._cases[rows], np.ones(len(rows))
         if self._metric.basis == "labels" and (chance := cases.predictions.chance) is not None:
             np.divide(1, chance, out=stands_for, where=chance > 0)
-        tolerated = None if level is None else (level - best) / (worst - best)
         return Behind(
-            self._metric, cases, value, (value - best) / (worst - best), weight, stands_for, tolerated
+            metric=self._metric,
+            tolerated=None if level is None else (level - best) / (worst - best),
+            cases=cases,
+            value=value,
+            harm=(value - best) / (worst - best),
+            weight=self._weights(rows, value),
+            stands_for=stands_for,
         )
 
-    def _of_version(self, version: str, denominator: float) -> tuple[Rows, Floats]:
+    def _of_version(self, counts: VersionCounts) -> tuple[Rows, Floats]:
         """All its cases if the finding counts so many, and otherwise those that were acted on."""
-        rows = self._in_view(version)
-        value = self._values(version, rows)
-        weight = self._behind(rows, value, rising=True, level=None, span=(0, 1)).weight
-        if self._metric is not SHARE_OF_CASES and np.isclose(weight[~np.isnan(value)].sum(), denominator):
-            return rows, value
-        served, buckets = np.ones(len(rows), np.bool_), self._buckets(rows)
-        for shadowing in self._snapshot.source(version).shadowing:
+        everything = self._in_view(counts.version)
+        served, buckets = np.ones(len(everything), np.bool_), self._buckets(everything)
+        for shadowing in self._snapshot.source(counts.version).shadowing:
             # In the bucket in which it took over, it served the ids that the other did not score.
-            alone = np.ones(len(rows), np.bool_)
-            alone[self._partners(rows, shadowing.served)[0]] = False
+            alone = np.ones(len(everything), np.bool_)
+            alone[self._partners(everything, shadowing.served)[0]] = False
             served &= ~within(shadowing.spans, buckets) | (alone & (buckets == shadowing.handover))
-        return rows[served], value[served]
+        # A shadow's own finding is about cases of which none was acted on.
+        for rows in (everything, everything[served]) if served.any() else (everything,):
+            value = self._values(counts.version, rows)
+            if self._metric is SCORE_DISTRIBUTION:
+                value = among_the_lowest(self._cases.predictions.score[rows], round(counts.numerator))
+            if np.isclose(self._weights(rows, value)[~np.isnan(value)].sum(), counts.denominator):
+                break
+        return rows, value
 
     def _in_view(self, version: str) -> Rows:
         facts, window = self._cases.predictions, self._finding.window
-        start, end = (
-            from_datetime(at) if at else wide for at, wide in ((window.start, 0), (window.end, FOREVER))
-        )
+        start = from_datetime(window.start) if window.start else ARCHIVE
+        end = from_datetime(window.end) if window.end else FOREVER
         rows = np.flatnonzero(
             (facts.version == self._codes.of(version)) & (facts.time >= start) & (facts.time < end)
         )
@@ -134,16 +135,21 @@ class Finder:
         return rows[np.any([each == self._slot for each in slots], axis=0)]
 
     def _values(self, version: str, rows: Rows) -> Floats:
-        monitor, metric, cases = self._snapshot.monitor, self._metric, self._cases[rows]
-        labelling = self._snapshot.source(version).history.labelling
+        snapshot, cases = self._snapshot, self._cases[rows]
         label = np.where(self._silence_says_nothing(version, rows), UNOBSERVED, cases.label)
-        label[(cases.label == SILENT) & (cases.predictions.time >= self._snapshot.frame.cutoff)] = AWAITED
-        value = worth_of(metric, labelling).value[cases.predictions.predicted, label + UNLABELLED]
-        if metric.counts:
-            return np.asarray(value)
-        outcome = np.where(label >= 0, cases.value.astype(np.float64), monitor.default_label or 0)
-        scaled = monitor.measures[metric.name].scaled(cases.predictions.score.astype(np.float64), outcome)
-        return np.where(np.isnan(value), np.nan, metric.low + metric.span * scaled)
+        if self._finding.age:
+            label = np.where(label == UNOBSERVED, label, labels_by_age(snapshot, self._finding, cases))
+        else:
+            label[(cases.label == SILENT) & (cases.predictions.time >= snapshot.frame.cutoff)] = AWAITED
+        return values_of(
+            snapshot.monitor, self._metric, cases, label, snapshot.source(version).history.labelling
+        )
+
+    def _weights(self, rows: Rows, value: Floats) -> Floats:
+        if self._metric.weighted:
+            amounts = self._cases.predictions.column("weight")[rows].astype(np.float64)
+            return np.asarray(np.minimum(amounts, self._snapshot.monitor.predictions.weight_cap or 0))
+        return np.where(value == 0, 1, 1 / self._metric.weight_of_zero)
 
     def _silence_says_nothing(self, version: str, rows: Rows) -> Mask:
         source, cases, buckets = self._snapshot.source(version), self._cases[rows], self._buckets(rows)
@@ -171,3 +177,7 @@ class Finder:
     def _buckets(self, rows: Rows) -> Ints:
         size = self._snapshot.frame.bucket
         return self._cases.predictions.time[rows] // size * size
+
+
+def _rate(counts: Finding | Reference) -> float:
+    return counts.numerator / (counts.denominator or 1) if counts.estimate is None else counts.estimate

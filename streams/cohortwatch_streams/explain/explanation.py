@@ -59,16 +59,15 @@ def explain_finding(log: Log, finding_id: str) -> Explanation:
     restating = restating_fields(behind, {name: columns[name] for name in fields.sliceable})
     searched = [name for name in fields.sliceable if name not in restating]
     counts = quotient_of(behind)
-    complete = _agrees(behind, counts, finding)
     return Explanation(
         numerator=counts.numerator,
         denominator=counts.denominator,
         estimate=counts.estimate,
         finding=finding,
-        complete=complete and not losses,
+        complete=_agrees(behind, counts, finding) and not losses,
         slices=slices_of(behind, {name: columns[name] for name in searched}),
         searched=searched,
-        notes=list(_notes(finding, counts, losses, restating, complete=complete)),
+        notes=list(_notes(behind, counts, finding, losses, restating)),
         cases=_in_the_numerator(monitor, behind, codes, fields.ids.take(in_turn), columns),
     )
 
@@ -119,26 +118,21 @@ def _worth_reading(behind: Behind) -> Rows:
 
 def _agrees(behind: Behind, counts: Quotient, finding: Finding) -> bool:
     exact = behind.metric.counts and not behind.metric.weighted
-    pairs = [(counts.numerator, finding.numerator)]
-    if behind.metric is not SHARE_OF_CASES:  # whose denominator is everyone
-        pairs.append((counts.denominator, finding.denominator))
-    return all(
-        abs(own - its) <= (0 if exact else _ROUNDING * finding.denominator * behind.metric.span)
-        for own, its in pairs
-    )
+    room = 0 if exact else _ROUNDING * finding.denominator * behind.metric.span
+    # The denominator of a cohort's share is everyone.
+    same_cases = behind.metric is SHARE_OF_CASES or abs(counts.denominator - finding.denominator) <= room
+    return same_cases and abs(counts.numerator - finding.numerator) <= room
 
 
 def _notes(
-    finding: Finding, counts: Quotient, losses: list[str], restating: list[str], *, complete: bool
+    behind: Behind, counts: Quotient, finding: Finding, losses: list[str], restating: list[str]
 ) -> Iterator[str]:
     if losses:
         yield f"The topics no longer hold all of the window: {_instead(losses)}."
-    if not complete:
-        cause = (
-            "Its numerator is a gain that is estimated, and no count of cases."
-            if finding.kind == "comparison"
-            else "Events are gone or were loaded from files, or labels have changed since it was announced."
-        )
+    if not _agrees(behind, counts, finding):
+        cause = "Events are gone or were loaded from files, or labels have changed since it was announced."
+        if behind.metric.ranks or (finding.kind == "comparison" and not losses):
+            cause = "Its numerator is an estimate, and no sum over cases."
         yield (
             f"These cases give {counts.numerator:,.10g} of {counts.denominator:,.10g}, and the finding has "
             f"{finding.numerator:,.10g} of {finding.denominator:,.10g}. {cause}"

@@ -169,6 +169,14 @@ SETTINGS = {
         ),
     ),
     "numbers": (None, monitor({"threshold": None}, error_cap=0.8, **budget("absolute_error", max=0.2))),
+    "F1": (None, monitor(**budget("f1", min=0.95))),
+    "a bias": (None, monitor(**budget("calibration_bias", min=0.2))),
+    "scores shift": (
+        lambda t: t.assign(
+            v="v1", score=t.score.where((t["at"] < "2026-01-30") | (t.app == "6.0"), t.score / 9)
+        ),
+        monitor(budgets=[], changes=[{"metric": "score_distribution"}]),
+    ),
     "a cluster": (None, monitor({"cluster": "shop"}, **budget("false_negative_rate", max=0.05))),
 }
 
@@ -185,6 +193,37 @@ def test_every_finding_of_a_report_is_made_of_its_cases(table, name):
         assert sum(result.cases["adds"].to_pylist()) == pytest.approx(finding.numerator, rel=1e-3)
         if finding.kind == "comparison":
             assert result.slices[0].fields.keys() == {"shop"}
+
+
+@pytest.mark.parametrize("default", [None, 0])
+def test_an_early_outcome_is_of_the_labels_that_had_come_by_then(default):
+    table = traffic(30_000, days=100)
+    delay = np.random.default_rng(2).exponential(8, len(table))
+    table = table.assign(labelled_at=table["at"] + pd.to_timedelta(delay * 86_400, unit="s").floor("s"))
+    early = (table["at"] < "2026-03-20") & (table.label == 1)
+    table = table.assign(score=table.score.mask(early & (table.shop > 1), 0.9))
+    frames = apart(table if default is None else only_positive(table))
+    options = {"config": monitor(labels={"default": default}, maturity="32d"), "as_of": "2026-04-11"}
+    finding = next(
+        each for each in cohortwatch.audit(*frames, **options).findings if each.age and each.cohort
+    )
+    result = cohortwatch.explain(*frames, finding=finding, **options)
+    assert (result.complete, len(result.cases), result.slices[0].fields) == (
+        True,
+        finding.numerator,
+        {"app": "7.1"},
+    )
+
+
+def test_an_auc_has_leads_though_it_is_no_sum_over_cases(table):
+    config = monitor(**budget("roc_auc", min=0.97))
+    finding = next(each for each in cohortwatch.audit(*apart(table), config=config).findings if each.cohort)
+    result = cohortwatch.explain(*apart(table), config=config, finding=finding)
+    assert (result.estimate, result.slices[0].fields) == (
+        pytest.approx(finding.estimate, abs=0.01),
+        {"app": "7.1"},
+    )
+    assert "no sum over cases" in result.notes[0]
 
 
 def test_a_finding_that_has_resolved(table):
