@@ -1,14 +1,38 @@
 """Fifty monitors in one worker, some of them broken."""
 
+import json
 import time
 
+import pytest
+
+from tests.deploy.tools import load
 from tests.integration.test_mistakes import DAY, MONITOR, events, send, totals
 from tests.integration.topics import produce, unique
 from tests.integration.workers import Worker
 from tests.services import free_port, wait_until
 
+FAILING = "CohortwatchMonitorFailing"
 
-def test_each_broken_monitor_says_why_and_the_others_keep_reporting(kafka):
+
+def scraping(worker, alertmanager, folder):
+    """The shipped rules, but a failing monitor is not given minutes to recover."""
+    rules = load("prometheus/rules.yml")
+    next(rule for rule in rules["groups"][0]["rules"] if rule.get("alert") == FAILING)["for"] = "3s"
+    (folder / "rules.yml").write_text(json.dumps(rules))
+    return {
+        "global": {"scrape_interval": "3s", "evaluation_interval": "1s"},
+        "rule_files": [folder / "rules.yml"],
+        "scrape_configs": [
+            {"job_name": "cohortwatch", "static_configs": [{"targets": [f"127.0.0.1:{worker.port}"]}]}
+        ],
+        "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager.address]}]}]},
+    }
+
+
+@pytest.mark.timeout(600)
+def test_each_broken_monitor_alerts_with_its_cause_and_the_others_keep_reporting(
+    kafka, start_prometheus, start_alertmanager, tmp_path
+):
     inputs, admin = unique("many"), kafka.admin()
     for side in ("predictions", "labels", "doomed", "framed"):
         kafka.create_topic(f"{inputs}.{side}")
@@ -39,7 +63,7 @@ def test_each_broken_monitor_says_why_and_the_others_keep_reporting(kafka):
         "misshapen": ("needs compact",),
         "cramped": ("max.message.bytes",),
         "foreign": ("cohortwatch did not write",),
-        "topicless": ("needs `predictions.topic`", (f"topic: {inputs}.labels, ", "")),
+        "topicless": ("needs `labels.topic`", (f"topic: {inputs}.labels, ", "")),
         "registry": ("waiting to read", (".labels,", ".framed, format: registry,")),
     }
     later = {"deleted": [(".labels", ".doomed")], "stateless": [], "damaged": []}
@@ -52,21 +76,27 @@ def test_each_broken_monitor_says_why_and_the_others_keep_reporting(kafka):
     causes |= {"monitor-0.yaml": "not valid YAML", "monitor-2.yaml": "an earlier monitor file has the name"}
 
     def assert_only_those_fail(worker, cases):
-        def all_said():
-            failing = worker.failing()
+        def alerting():
+            alerts = alertmanager.get("/api/v2/alerts", filter=f"alertname={FAILING}", inhibited="false")
+            return {alert["labels"]["monitor"]: alert["annotations"]["description"] for alert in alerts}
+
+        def all_said(failing):
             return failing.keys() == causes.keys() and all(causes[name] in failing[name] for name in causes)
 
         try:
-            wait_until(all_said, "every cause")
+            wait_until(lambda: all_said(worker.failing()), "every cause", 300)
+            wait_until(lambda: all_said(alerting()), "an alert with every cause")
         finally:
-            print(worker.failing())
+            print(worker.failing(), alerting())
         since = time.time()
         for name in healthy:
             assert totals(worker, name, since=since) == {"v1": (cases, cases)}
         worker.wait_until_ready()
 
+    alertmanager = start_alertmanager(load("alertmanager/alertmanager.yml"))
     nobody = {"COHORTWATCH_REGISTRY_URL": f"http://127.0.0.1:{free_port()}"}
     with Worker(kafka.address, *files, env=nobody, session_timeout=30) as worker:
+        start_prometheus(scraping(worker, alertmanager, tmp_path), reads=[tmp_path])
         assert_only_those_fail(worker, 100)
 
         doomed = [f"{inputs}.doomed", own("stateless", "cases-changelog")]
