@@ -64,9 +64,9 @@ class Finder:
 
     def of_a_rule(self) -> Behind:
         finding, reference = self._finding, self._finding.reference
-        rows, value = (
-            np.concatenate(each) for each in zip(*map(self._of_version, finding.versions), strict=True)
-        )
+        # One that was stored in format 1 lists no versions.
+        parts = [self._of_version(each) for each in finding.versions] or [self._of_version(finding)]
+        rows, value = map(np.concatenate, zip(*parts, strict=True))
         level = _rate(reference) if reference else finding.limit or 0
         return self._behind(rows, value, level, rising=_rate(finding) > level)
 
@@ -106,7 +106,7 @@ class Finder:
             stands_for=stands_for,
         )
 
-    def _of_version(self, counts: VersionCounts) -> tuple[Rows, Floats]:
+    def _of_version(self, counts: VersionCounts | Finding) -> tuple[Rows, Floats]:
         """All its cases if the finding counts so many, and otherwise those that were acted on."""
         everything = self._in_view(counts.version)
         served, buckets = np.ones(len(everything), np.bool_), self._buckets(everything)

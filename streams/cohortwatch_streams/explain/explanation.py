@@ -20,9 +20,8 @@ from cohortwatch.report.model import Comparison, Finding, Report
 from cohortwatch_streams.explain.fields import CaseFields
 from cohortwatch_streams.explain.logs import Log
 
-_UNCOUNTED = (
-    20_000  # so many cases outside the denominator are read, to tell which fields restate the outcome
-)
+# So many cases outside the denominator are read too, to tell which fields restate the outcome.
+_UNCOUNTED = 20_000
 _ROUNDING = 1e-3  # of a sum of weights or values, which the counts keep on a grid
 
 
@@ -49,11 +48,12 @@ def explain_finding(log: Log, finding_id: str) -> Explanation:
         else finder.of_a_rule()
     )
     losses = log.losses(finding.window)
-    if not behind.counted.any() and (losses or behind.metric is not SHARE_OF_CASES):
+    expected = finding.numerator if behind.metric is SHARE_OF_CASES else finding.denominator
+    if expected and not behind.counted.any():
         raise BadInput(f"the topics no longer hold the window of {finding_id}: {_instead(losses)}")
 
     behind = behind[_worth_reading(behind)]
-    fields = CaseFields(log, behind.cases.predictions, codes)
+    fields = CaseFields(log, behind.cases.predictions, codes, by_labels=behind.metric.basis == "labels")
     in_turn = np.lexsort((fields.places, behind.cases.predictions.time))
     behind, columns = behind[in_turn], {name: each.take(in_turn) for name, each in fields.columns.items()}
     restating = restating_fields(behind, {name: columns[name] for name in fields.sliceable})

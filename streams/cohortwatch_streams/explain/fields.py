@@ -24,7 +24,8 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class CaseFields:
-    def __init__(self, log: Log, cases: Predictions, codes: VersionCodes) -> None:
+    def __init__(self, log: Log, cases: Predictions, codes: VersionCodes, *, by_labels: bool) -> None:
+        """Slice `by_labels` only a metric of labelled cases: to others, their fields say just who has one."""
         # As text. A path that an earlier input has too begins with the name of its own.
         self.columns: dict[str, pa.Array] = {}
         self.sliceable: list[str] = []
@@ -33,23 +34,26 @@ class CaseFields:
             columns, places = _read(log, side, cases, codes)
             if side == "predictions":
                 self.places = places  # of each case in its input
-                batch, fields = Batch(columns, len(places)), monitor.id_fields(side)
-                self.ids = pc.utf8_normalize(spelled_ids(batch, fields), "NFC") if fields else columns[ROW]
+                batch, fields = Batch(columns, len(places)), monitor.id_fields(side) or [ROW]
+                self.ids = pc.utf8_normalize(spelled_ids(batch, fields), "NFC")
             roles = _roles(monitor, side)
             for path, column in columns.items():
                 if path != ROW and column.null_count < len(column):
-                    self._add(side, path, column.fill_null(""), sliceable=loosely(path) not in roles)
+                    name, is_new = self._add(side, path, column.fill_null(""))
+                    if loosely(path) in roles:
+                        self.sliceable = [each for each in self.sliceable if each != name]
+                    elif is_new and (by_labels or side != "labels"):
+                        self.sliceable.append(name)
 
-    def _add(self, side: Side, path: str, column: pa.Array, *, sliceable: bool) -> None:
+    def _add(self, side: Side, path: str, column: pa.Array) -> tuple[str, bool]:
+        """The column's name, and whether it is new."""
         # Where one table is several inputs, each of them gives every column.
         twin = next((name for name in self.columns if loosely(name) == loosely(path)), None)
         if twin and pc.all(pc.or_(pc.equal(column, ""), pc.equal(column, self.columns[twin]))).as_py():
-            if not sliceable and twin in self.sliceable:
-                self.sliceable.remove(twin)
-            return
+            return twin, False
         name = f"{side}.{path}" if twin else path
         self.columns[name] = column
-        self.sliceable += [name] * sliceable
+        return name, True
 
 
 def _roles(monitor: Monitor, side: Side) -> set[str]:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
@@ -45,10 +45,9 @@ class TopicLog:
             )
         self._offsets: dict[TopicPartition, range] = {}
         self._alerts: Alerts | None = None
-        self._first_kept: dict[
-            Side, int
-        ] = {}  # the latest time at which a partition that lost records begins
-        with silenced():
+        # The latest time at which a partition that has lost records now begins.
+        self._first_kept: dict[Side, int] = {}
+        with self._reading():
             asyncio.run(self._look())
 
     def events(self) -> Mapping[Side, Iterable[Mapped[Any]]]:
@@ -117,17 +116,22 @@ class TopicLog:
             self._alerts = Alerts("", await stored_journal(self._options, TopicPartition(findings, 0)))
 
     def _batches(self, side: Side) -> Iterator[tuple[TopicPartition, list[Any]]]:
-        with silenced(), asyncio.Runner() as runner:
+        with self._reading(), asyncio.Runner() as runner:
             batches = self._fetch(self._topics[side])
 
             async def next_batch() -> tuple[TopicPartition, list[Any]] | None:
                 return await anext(batches, None)
 
-            try:
-                while batch := runner.run(next_batch()):
-                    yield batch
-            except (KafkaError, TimeoutError) as error:
-                raise Failure(f"cannot read topic {self._topics[side]}: {type(error).__name__}") from None
+            while batch := runner.run(next_batch()):
+                yield batch
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            with silenced():
+                yield
+        except (KafkaError, TimeoutError) as error:
+            raise Failure(f"cannot read from Kafka at {self._broker}: {type(error).__name__}") from None
 
     async def _fetch(self, topic: str) -> AsyncIterator[tuple[TopicPartition, list[Any]]]:
         filled = {tp: held for tp, held in self._offsets.items() if tp.topic == topic and held}

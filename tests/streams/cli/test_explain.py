@@ -226,6 +226,18 @@ def test_an_auc_has_leads_though_it_is_no_sum_over_cases(table):
     assert "no sum over cases" in result.notes[0]
 
 
+def test_the_fields_of_labels_do_not_explain_who_lacks_one(table):
+    predictions, labels = apart(table)
+    frames, config = (
+        (predictions, labels[table.shop > 9].assign(desk="a")),
+        monitor(**budget("label_coverage", min=0.9)),
+    )
+    result = cohortwatch.explain(
+        *frames, config=config, finding=cohortwatch.audit(*frames, config=config).findings[0]
+    )
+    assert ("desk" in result.searched, result.slices[0].fields.keys()) == (False, {"shop"})
+
+
 def test_a_finding_that_has_resolved(table):
     healed = table.assign(score=table.score.mask((table["at"] > "2026-01-29") & (table.label == 1), 0.9))
     report = cohortwatch.audit(*apart(healed), config=MONITOR)
