@@ -6,6 +6,7 @@ from zlib import crc32
 import numpy as np
 
 from benchmarks.study import (
+    clusters,
     comparisons,
     designs,
     early,
@@ -42,6 +43,9 @@ PARTS = {
         ranking.ranking,
         ranking.ranking_coverage,
         ranking.stored_counts,
+        clusters.clusters,
+        clusters.cluster_costs,
+        clusters.aircraft,
     )
 } | production.PARTS
 

@@ -7,6 +7,7 @@ in the `Ledger`. A live monitor that gains one counts it from its open cases on,
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +16,15 @@ from numpy.typing import NDArray
 from cohortwatch.aggregates.ages import PATTERNS, ages_of
 from cohortwatch.aggregates.ledger import GRID, PASSED_OVER, SILENT, UNIT, Ints
 from cohortwatch.aggregates.score_bins import BINS, bins_of
-from cohortwatch.aggregates.weights import LEVELS, Weighting, weight_sums
-from cohortwatch.mapping.facts import Predictions, Rows
+from cohortwatch.aggregates.weights import LEVELS, WHOLE, Weighting, weight_sums
+from cohortwatch.instants import WEEK
+from cohortwatch.mapping.facts import CLUSTER_GROUPS, Predictions, Rows
 from cohortwatch.monitor.measures import Floats
 from cohortwatch.monitor.metrics import ROC_AUC
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.schema.layout import Encoding
+
+POWERS = range(3)  # of a value, whose sums are the count, the total and the squares
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ class Aggregate:
     variants: Callable[[Monitor], Iterable[str]] = lambda monitor: [""]  # a table each; none turns it off
     needs: tuple[str, ...] = ()  # the score, or optional columns: facts without them are not counted
     archived_early: Callable[[Monitor], bool] = lambda monitor: False  # see `detailed_since`
+    period: int = 0  # it is kept by periods of this length, in place of the monitor's buckets
 
 
 def _classes(monitor: Monitor) -> range:
@@ -67,22 +72,38 @@ def _scaled(monitor: Monitor, measure: str, cases: Cases, scored: Predictions) -
     return monitor.measures[measure].scaled(scored.score.astype(np.float64), label)
 
 
+def _has_value(monitor: Monitor, cases: Cases) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """By the default, and at all."""
+    defaulted = (cases.label == SILENT) & (monitor.default_label is not None)
+    return defaulted, (cases.label >= 0) | defaulted
+
+
 def _on_the_grid(monitor: Monitor, cases: Cases, values: Floats) -> Iterator[Term]:
     """Each value splits its weight between the two nearest points, which keeps the mean."""
-    defaulted = (cases.label == SILENT) & (monitor.default_label is not None)
-    has_value = (cases.label >= 0) | defaulted
+    defaulted, has_value = _has_value(monitor, cases)
     point, above = np.divmod(np.rint(values * (GRID * UNIT)).astype(np.int64), UNIT)
     yield Term([defaulted, point], (UNIT - above) * has_value)
     yield Term([defaulted, np.minimum(point + 1, GRID)], above * has_value)
 
 
-def _values(monitor: Monitor, measure: str, cases: Cases) -> Iterator[Term]:
-    return _on_the_grid(monitor, cases, _scaled(monitor, measure, cases, cases.predictions))
+def _as_moments(monitor: Monitor, cases: Cases, values: Floats) -> Iterator[Term]:
+    _, has_value = _has_value(monitor, cases)
+    for power in POWERS:
+        yield Term([np.full(len(values), power)], np.rint(WHOLE * values**power).astype(np.int64) * has_value)
 
 
-def _differences(monitor: Monitor, measure: str, cases: Cases, other: Predictions) -> Iterator[Term]:
+_Summary = Callable[[Monitor, Cases, Floats], Iterator[Term]]
+
+
+def _values(summary: _Summary, monitor: Monitor, measure: str, cases: Cases) -> Iterator[Term]:
+    return summary(monitor, cases, _scaled(monitor, measure, cases, cases.predictions))
+
+
+def _differences(
+    summary: _Summary, monitor: Monitor, measure: str, cases: Cases, other: Predictions
+) -> Iterator[Term]:
     own, theirs = (_scaled(monitor, measure, cases, scored) for scored in (cases.predictions, other))
-    return _on_the_grid(monitor, cases, (1 + theirs - own) / 2)
+    return summary(monitor, cases, (1 + theirs - own) / 2)
 
 
 def _unserved(monitor: Monitor, _: str, cases: Cases, other: Predictions) -> list[Term]:
@@ -98,6 +119,22 @@ def _capped_weights(monitor: Monitor, _: str, cases: Cases) -> list[Term]:
 def _capped_errors(monitor: Monitor, _: str, cases: Cases) -> list[Term]:
     met = _scaled(monitor, "absolute_error", cases, cases.predictions) == 1
     return [Term([cases.predictions.predicted, cases.label], met.astype(np.int64))]
+
+
+def _by_group(plain: Aggregate) -> Aggregate:
+    """By group of clusters too. A design effect needs no finer time than a week."""
+
+    def terms(monitor: Monitor, variant: str, cases: Cases, *other: Predictions) -> Iterator[Term]:
+        for keys, amounts in plain.terms(monitor, variant, cases, *other):
+            yield Term([cases.predictions.column("cluster"), *keys], amounts)
+
+    return replace(
+        plain,
+        keys=lambda monitor: {"group": range(1, CLUSTER_GROUPS + 1), **plain.keys(monitor)},
+        terms=terms,
+        needs=(*plain.needs, "cluster"),
+        period=WEEK,
+    )
 
 
 def _weighted(plain: Aggregate, weighting: Weighting) -> Aggregate:
@@ -117,6 +154,10 @@ def _weighted(plain: Aggregate, weighting: Weighting) -> Aggregate:
 
 
 _GRID_KEYS = {"defaulted": range(2), "point": range(GRID + 1)}
+_WEIGHTED: dict[Weighting, tuple[str, ...]] = {
+    "chance": ("cases", "pairs", "values", "differences"),
+    "value": ("cases", "pairs"),
+}
 
 # The names are stored. To change what an aggregate means, give it a new one.
 AGGREGATES = {
@@ -144,24 +185,34 @@ AGGREGATES = {
     ),
     "values": Aggregate(
         keys=lambda monitor: _GRID_KEYS,
-        terms=_values,
+        terms=partial(_values, _on_the_grid),
         variants=lambda monitor: monitor.measures,
         needs=("score",),
     ),
     "differences": Aggregate(
         keys=lambda monitor: _GRID_KEYS,
-        terms=_differences,
+        terms=partial(_differences, _on_the_grid),
         paired=True,
         variants=lambda monitor: monitor.measures,
         needs=("score",),
     ),
 }
 AGGREGATES |= {
+    **{f"grouped_{name}": _by_group(AGGREGATES[name]) for name in ("cases", "pairs")},
     **{
-        f"{name}_by_chance": _weighted(AGGREGATES[name], "chance")
-        for name in ("cases", "pairs", "values", "differences")
+        f"grouped_{name}": _by_group(
+            replace(AGGREGATES[name], keys=lambda _: {"power": POWERS}, terms=partial(terms, _as_moments))
+        )
+        for name, terms in (("values", _values), ("differences", _differences))
     },
-    **{f"{name}_by_value": _weighted(AGGREGATES[name], "value") for name in ("cases", "pairs")},
+}
+AGGREGATES |= {
+    **{
+        f"{grouped}{name}_by_{weighting}": _weighted(AGGREGATES[grouped + name], weighting)
+        for weighting, names in _WEIGHTED.items()
+        for name in names
+        for grouped in ("", "grouped_")
+    },
     # The pairs whose first prediction was not the one that was acted on.
     "unserved": replace(
         AGGREGATES["pairs"],

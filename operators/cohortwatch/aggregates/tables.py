@@ -39,6 +39,11 @@ def layout_for(monitor: Monitor, encoding: Encoding) -> Layout:
     return Layout.of(encoding.axes, monitor.intersections, names)
 
 
+def period_of(table: TableKey, monitor: Monitor) -> int:
+    """The length of the table's buckets, before roll-up."""
+    return (table.layout and AGGREGATES[table.kind].period) or monitor.bucket_us
+
+
 class Packing:
     """Packs a table's bucket and its other key columns into one number, which sorts as they do."""
 
@@ -53,7 +58,7 @@ class Packing:
         if table.layout:
             keys = {"slot": range(table.layout.cohorts.size), **AGGREGATES[table.kind].keys(monitor)}
         columns = [(name, (len(values) - 1).bit_length(), values.start) for name, values in keys.items()]
-        return cls(monitor.bucket_us, columns)
+        return cls(period_of(table, monitor), columns)
 
     @property
     def slot_step(self) -> int:
@@ -148,7 +153,7 @@ class StoredTable(Struct):
     def read(self, table: TableKey, monitor: Monitor) -> Histogram:
         if table.layout and table.kind not in AGGREGATES:
             raise records.Unreadable(f"an internal topic holds {table.kind}, of a later release; upgrade")
-        stored, present = Packing(monitor.bucket_us, self.columns), Packing.of(table, monitor)
+        stored, present = Packing(period_of(table, monitor), self.columns), Packing.of(table, monitor)
         keys, amounts = np.frombuffer(self.keys, "<i8"), np.frombuffer(self.amounts, "<i8")
         if stored.columns == present.columns:
             return Histogram(keys, amounts)

@@ -44,3 +44,4 @@ class Evidence:
     unmatched: Floats  # cases that only one version of a pair scored
     confounded: NDArray[np.bool_]  # routing is uneven in a way that its strata cannot undo
     uneven: list[str] = field(default_factory=list)  # the dimensions by which routing differs
+    between_periods: Floats | None = None  # the dispersion without clusters, where they are allowed for

@@ -150,7 +150,9 @@ def _relapsed(evidence: Evidence, slots: Ints, floor: Floats, estimate: Floats) 
         return np.zeros(len(slots), bool)
     gains, windows = evidence.gains(np.array(recent, float), slots), len(recent)
     # This only withholds a promotion, so overall it needs less evidence than a verdict does.
-    scale = np.where(slots == EVERYONE, _LESS_SURE, 1.0) / evidence.dispersion[slots]
+    # Nor do clusters blur it: they are in the recent window as in the whole.
+    dispersion = evidence.dispersion if evidence.between_periods is None else evidence.between_periods
+    scale = np.where(slots == EVERYONE, _LESS_SURE, 1.0) / dispersion[slots]
     upper = gains.interval("labelled", np.tile(scale, windows))[1].reshape(windows, -1)
     return np.asarray(((gains.estimate.reshape(windows, -1) < floor) & (upper < estimate)).any(axis=0))
 

@@ -116,16 +116,22 @@ def _only(windows: Windows, periods: NDArray[np.bool_]) -> Windows:
 
 def _first_excess(windows: Windows, timeline: Timeline, level: float, origin: int) -> Span | None:
     """The start that contributes most, and the first end at which wealth reaches the level."""
-    for first in range(origin // _BLOCK * _BLOCK, timeline.periods, _BLOCK):
-        # Old periods seldom change, and what happened by some period depends on nothing after it.
-        so_far = timeline.before(first + _BLOCK)
-        counts, unfinished = windows.counts.at(slice(so_far.periods)), so_far.periods == timeline.periods
-        if found := _excess_after(first, counts, windows.question, so_far, level, origin, unfinished):
-            return found
-    return None
+    return _excess_by(windows.counts, windows.question, timeline, level, origin, True)
 
 
 @remembered
+def _excess_by(
+    counts: Counts, question: Question, timeline: Timeline, level: float, origin: int, latest: bool
+) -> Span | None:
+    """Old periods seldom change, and what happened by some period depends on nothing after it."""
+    first = (timeline.periods - 1) // _BLOCK * _BLOCK
+    if first > origin:
+        earlier = counts.at(slice(first)), question, timeline.before(first)
+        if found := _excess_by(*earlier, level, origin, False):
+            return found
+    return _excess_after(first, counts, question, timeline, level, origin, latest)
+
+
 def _excess_after(
     first: int,
     counts: Counts,
@@ -145,7 +151,9 @@ def _excess_after(
     # These few starts stand in for all those after them, some of which may weigh far more.
     weights = running(np.exp(timeline.log_weights))
     typical = np.log((weights[ends] - weights[starts]) / (ends - starts))
-    hope = windows.best(starts, ends + 0 * starts) + np.maximum(timeline.log_weights[starts], typical)
+    hope = windows.best(*np.broadcast_arrays(starts, ends)) + np.maximum(
+        timeline.log_weights[starts], typical
+    )
     for row in np.flatnonzero(hope.max(axis=1) >= level - _HOPE).tolist():
         end = int(ends[row, 0])
         ranked = _strongest_starts(windows, timeline, origin, end - shortest, end)
@@ -173,9 +181,15 @@ def _is_no_accident(windows: Windows, timeline: Timeline, ranked: Ints, end: int
         after = Sample(*(column[start:end] for column in windows.counts.subject))
         if not outlasts_wobble(before, after, float(windows.limits(start, end)), level):
             return False
-    if timeline.brief:
+    if timeline.brief and not windows.counts.clusters:
         return True
-    credit, leeway = credit_for(windows, timeline, ranked, end, level), leeway_at(windows, end)
+    if timeline.brief:
+        credit, leeway = 1 / windows.with_clusters(ranked, np.full_like(ranked, end)), 0.0
+    else:
+        credit, leeway = (
+            credit_for(windows, timeline, ranked, end, level),
+            leeway_at(windows, int(ranked[0]), end),
+        )
     return windows.exceeds(ranked, end, timeline.log_weights[ranked], level - leeway, credit)
 
 
@@ -189,7 +203,8 @@ def _clearest(windows: Windows, timeline: Timeline, origin: int, opening: Span, 
     """Up to the last period, unless the evidence has since fallen below what opened the episode."""
     onset, opened = opening
     ends = np.arange(opened, last + 1)
-    strength = windows.best(np.full_like(ends, onset), ends) * windows.dispersion(ends)
+    onsets = np.full_like(ends, onset)
+    strength = windows.best(onsets, ends) * windows.with_clusters(onsets, ends)
     end = last if strength[-1] >= 0.8 * strength[0] else int(ends[strength.argmax()])
     if windows.question.stop:
         return onset, end

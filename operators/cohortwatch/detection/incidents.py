@@ -17,6 +17,8 @@ from cohortwatch.detection.timeline import FIRST_START, Timeline, single_period,
 from cohortwatch.detection.track_counts import Reader, TrackCounts
 from cohortwatch.detection.tracks import Track
 from cohortwatch.detection.watches import Watch
+from cohortwatch.detection.windows import Windows
+from cohortwatch.history.clusters import Clustering, Use, clustering_of
 from cohortwatch.history.readings import Readings, Source
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.history.tally import Tally
@@ -106,7 +108,7 @@ def incidents_of(snapshot: Snapshot, watch: Watch, track: Track) -> list[Inciden
     began = min(int(source.history.buckets[0]) for source in track.sources)
     origin = max(int(np.searchsorted(timeline.ends, began, "right")), 1)
     since = np.searchsorted(timeline.ends, snapshot.counted_since(watch.metric), "right")
-    return _incidents(watch, sources, timeline, origin, since)
+    return _incidents(watch, sources, timeline, origin, since, _clustering(snapshot, watch, sources))
 
 
 def incidents_among(
@@ -115,7 +117,13 @@ def incidents_among(
     """In tallies other than the metric's own."""
     since = np.searchsorted(timeline.ends, snapshot.counted_since(watch.metric), "right")
     counts = TrackCounts(watch, sources, timeline, since, read)
-    return _with_counts(watch, counts, timeline, _known_episodes(watch, counts.tallies, timeline, 1, since))
+    found = _known_episodes(watch, counts.tallies, timeline, 1, since, _clustering(snapshot, watch, sources))
+    return _with_counts(watch, counts, timeline, found)
+
+
+def _clustering(snapshot: Snapshot, watch: Watch, sources: Sequence[Source]) -> Clustering | None:
+    use: Use = "change" if watch.question.against == "past" else "window"
+    return None if watch.question.stop else clustering_of(snapshot, sources, watch.metric, use)
 
 
 def running_sources(track: Track) -> list[Source]:
@@ -155,10 +163,16 @@ def _early(monitor: Monitor, watch: Watch) -> bool:
 
 @remembered
 def _incidents(
-    watch: Watch, sources: Sequence[Source], timeline: Timeline, origin: int, since: Ints
+    watch: Watch,
+    sources: Sequence[Source],
+    timeline: Timeline,
+    origin: int,
+    since: Ints,
+    clustering: Clustering | None,
 ) -> list[Incident]:
     counts = TrackCounts(watch, sources, timeline, since)
-    return _with_counts(watch, counts, timeline, _episodes(watch, counts.tallies, timeline, origin, since))
+    found = _episodes(watch, counts.tallies, timeline, origin, since, clustering)
+    return _with_counts(watch, counts, timeline, found)
 
 
 class _Found(NamedTuple):
@@ -178,9 +192,16 @@ def _with_counts(
 
 
 def _episodes(
-    watch: Watch, tallies: Readings[Tally], timeline: Timeline, origin: int, since: Ints
+    watch: Watch,
+    tallies: Readings[Tally],
+    timeline: Timeline,
+    origin: int,
+    since: Ints,
+    clustering: Clustering | None,
 ) -> list[_Found]:
     rows = rows_of(watch, tallies, timeline, since)
+    if clustering:
+        rows = rows.clustered(clustering, tallies.observed.count, timeline)
     levels = -np.log(watch.alpha * rows.shares)
     chosen = worth_replaying(rows.counts.labelled, watch.question, timeline, levels)
     if rows.counts.worst and tallies.fair is not tallies.sure:
@@ -192,8 +213,8 @@ def _episodes(
         slot, peer, row = int(rows.slots[number]), rows.peers[number], rows.counts.at(number)
         first = max(origin, int(since[slot]), int(since[peer]) if peer not in (None, THE_REST) else 0)
         for episode in replay(row, watch.question, timeline, float(levels[number]), first, easy):
-            dispersion = float(row.labelled.dispersion[episode.end - 1])
-            found.append(_Found(slot, peer, episode, dispersion))
+            dispersion = Windows(row.labelled, watch.question).with_clusters(episode.start, episode.end)
+            found.append(_Found(slot, peer, episode, float(dispersion)))
     return found
 
 

@@ -51,16 +51,16 @@ def credit_for(windows: Windows, timeline: Timeline, starts: Ints, end: int, lev
     suspect = np.maximum(face_value - np.maximum(in_large_rings, without_ring), 0.0)
     withheld = np.sort(suspect, axis=1)[:, -_RARE:].sum(axis=1)
     credit = np.clip(1 - ratio(withheld, face_value.sum(axis=1), 1.0), 0.0, 1.0)
-    return np.asarray(credit / max(dispersion, float(presumed(end - 1))))
+    return np.asarray(credit / np.maximum(windows.with_clusters(starts, ends), presumed(end - 1)))
 
 
-def leeway_at(windows: Windows, end: int) -> float:
+def leeway_at(windows: Windows, start: int, end: int) -> float:
     """How far the evidence that is left may fall short of a finding's level.
 
     The level is proved, and so has room to spare. That is spent where dispersion is small and well known.
     Where rings have only begun to show, or are large and so have long tails, more than the level is asked.
     """
-    dispersion, known = float(windows.dispersion(end)), min(end / _WELL_KNOWN, 1.0)
+    dispersion, known = float(windows.with_clusters(start, end)), min(end / _WELL_KNOWN, 1.0)
     spare = _LEEWAY * known * min(_SMALL_RINGS / dispersion, 1.0) ** 2
     doubt = max((1 - known) * min(dispersion - 1, 1.0), min(dispersion / LARGE_RING, 1.0) ** 2 / 2)
     return spare - _LEEWAY * doubt * (dispersion > 1)

@@ -11,6 +11,7 @@ from cohortwatch.detection.episodes import Row
 from cohortwatch.detection.timeline import Timeline
 from cohortwatch.detection.watches import Watch
 from cohortwatch.detection.windows import Counts
+from cohortwatch.history.clusters import Clustering
 from cohortwatch.history.dispersion import dispersion_of
 from cohortwatch.history.effective import Moments, as_plain_cases, cases_per_weight
 from cohortwatch.history.readings import Readings
@@ -28,6 +29,20 @@ class Rows(NamedTuple):
     peers: list[int | None]
     counts: Row
     shares: Floats  # of the watch's alpha
+
+    @property
+    def others(self) -> list[int]:
+        """The slots that stand for what each is measured against."""
+        pairs = zip(self.slots.tolist(), self.peers, strict=True)
+        return [slot if peer is None else max(peer, EVERYONE) for slot, peer in pairs]
+
+    def clustered(self, clustering: Clustering, cases: Floats, timeline: Timeline) -> "Rows":
+        """`cases` are those of the denominator, by slot and period."""
+        by_slot = (cases, *clustering.until(timeline.ends, cases.cumsum(axis=1)))
+        clusters = tuple(tuple(each[slots] for each in by_slot) for slots in (self.slots, self.others))
+        labelled, worst, unknown = self.counts
+        worst = worst and worst._replace(clusters=clusters)
+        return self._replace(counts=Row(labelled._replace(clusters=clusters), worst, unknown))
 
 
 class _Harm(NamedTuple):
@@ -81,11 +96,7 @@ def _harm(fair: Tally, sure: Tally, dispersion: Floats, complete: bool) -> _Harm
 
 def _with_weights(rows: Rows, squared: Rows, as_cases: Floats) -> Rows:
     """The counts become so many plain cases, and the sums of weights go beside them."""
-    others = [
-        slot if peer is None else max(peer, EVERYONE)
-        for slot, peer in zip(rows.slots, rows.peers, strict=True)
-    ]
-    own, theirs = as_cases[rows.slots], as_cases[others]
+    own, theirs = as_cases[rows.slots], as_cases[rows.others]
 
     def both(weights: Counts, squares: Counts) -> Counts:
         reference = weights.reference and weights.reference.scaled(theirs)

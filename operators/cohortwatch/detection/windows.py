@@ -21,6 +21,7 @@ from cohortwatch.confidence.excess import (
 )
 from cohortwatch.confidence.sums import running
 from cohortwatch.confidence.wealth import Floats
+from cohortwatch.history.clusters import WindowDispersion
 
 Index = Ints | int
 
@@ -46,12 +47,22 @@ class Counts(NamedTuple):
     # Where cases carry weights, the counts above only stand in for them. These are the sums of the weights
     # and of their squares, which the wealth needs.
     weighted: "tuple[Counts, ...]" = ()
+    # Where cases come in clusters, for the subject and then any reference: the cases of the denominator,
+    # whatever they weigh, and the `per_case` and `most` of a `WindowDispersion`.
+    clusters: tuple[tuple[Floats, ...], ...] = ()
 
     def map(self, function: Callable[[Floats], Floats]) -> "Counts":
         subject, reference = (s and Sample(*map(function, s)) for s in (self.subject, self.reference))
         assert subject
         dispersions = function(self.dispersion), function(self.reference_dispersion)
-        return Counts(subject, reference, *dispersions, tuple(each.map(function) for each in self.weighted))
+        weighted = tuple(each.map(function) for each in self.weighted)
+        return Counts(
+            subject,
+            reference,
+            *dispersions,
+            weighted,
+            tuple(tuple(map(function, each)) for each in self.clusters),
+        )
 
     def with_reference_in(self, periods: Floats) -> "Counts":
         weighted = tuple(each.with_reference_in(periods) for each in self.weighted)
@@ -89,13 +100,30 @@ class Windows:
         """A window's last period is left out of it, so that a disastrous one cannot excuse itself."""
         return np.asarray(self.counts.dispersion.take(end - 1, -1))
 
+    def with_clusters(self, start: Index, end: Index) -> Floats:
+        """The dispersion of these windows. It grows with their length if the same customers keep failing."""
+        return self._with_clusters(0, self.dispersion(end), start, end, end)
+
+    def _reference_dispersion(self, start: Ints, end: Ints) -> Floats:
+        window = (np.zeros_like(start), start) if self.question.against == "past" else (start, end)
+        return self._with_clusters(1, self.counts.reference_dispersion[end - 1], *window, end)
+
+    def _with_clusters(
+        self, side: int, between_periods: Floats, start: Index, end: Index, now: Index
+    ) -> Floats:
+        if not self.counts.clusters:
+            return between_periods
+        cases, *known = self.counts.clusters[side]
+        dispersion = WindowDispersion(between_periods, *(each.take(now - 1, -1) for each in known))
+        return dispersion.of(running(cases).take(end, -1) - running(cases).take(start, -1))
+
     def best(self, start: Index, end: Index) -> Floats:
         """The log wealth of the best bet in hindsight, allowing for dispersion."""
         subjects, references = self.subjects(start, end), self.references(start, end)
         best = best_log_wealth(subjects, references, self.question.proven or self.question.allowance)
         if self.question.proven:
             best *= subjects.mean > self.limits(start, end)
-        return best / self.dispersion(end)
+        return best / self.with_clusters(start, end)
 
     def exceeds(
         self, starts: Ints, end: int, log_weights: Floats, level: float, credit: Floats | None = None
@@ -108,7 +136,7 @@ class Windows:
         references = Stakes(*against) if against else None
         if credit is not None:
             subjects = subjects.scaled(credit)
-            references = references and references.scaled(1 / self.counts.reference_dispersion[end - 1])
+            references = references and references.scaled(1 / self._reference_dispersion(starts, ends))
         if references is None:
             return exceeds_budget(subjects, log_weights, self.question.allowance.margin, level)
         allowance = self.question.proven or self.question.allowance

@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from cohortwatch.aggregates.ledger import Ledger
 from cohortwatch.comparison.matches import matches_of
-from cohortwatch.confidence.wealth import Floats
 from cohortwatch.detection.incidents import Incident, incidents_of
 from cohortwatch.detection.odd_ones import bystanders
 from cohortwatch.detection.pauses import decision_due
 from cohortwatch.detection.tracks import Track, tracks_of
 from cohortwatch.detection.watches import Watch, watches_of
 from cohortwatch.forecast.rates import outlook_of
+from cohortwatch.history.clusters import WindowDispersion
 from cohortwatch.history.lineage import Version
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.instants import format_duration, to_datetime
@@ -82,7 +82,7 @@ class Reporter:
             compared, findings = self._decide(snapshot, self._incidents(snapshot))
         return [each.comparison for each in compared], findings
 
-    def _report(self, snapshot: Snapshot, dispersions: Sequence[Floats]) -> Report:
+    def _report(self, snapshot: Snapshot, dispersions: dict[str, list[WindowDispersion]]) -> Report:
         monitor, ledger, as_of = self._monitor, snapshot.ledger, snapshot.as_of
         incidents = self._incidents(snapshot)
         compared, findings = self._decide(snapshot, incidents)
@@ -92,7 +92,7 @@ class Reporter:
                 monitor,
                 self._metrics,
                 snapshot.source(name),
-                dispersions,
+                dispersions[name],
                 since,
                 capped_cases(snapshot, self._metrics, name),
             )
@@ -121,7 +121,9 @@ class Reporter:
             comparisons=[each.comparison for each in compared],
             findings=findings,
             series=[
-                series for name in names for series in self._series(snapshot, name, findings, dispersions)
+                series
+                for name in names
+                for series in self._series(snapshot, name, findings, dispersions[name])
             ],
             forecast_records=[record for name, each in outlooks.items() for record in records_of(name, each)],
             history=past_findings(snapshot, incidents, findings),
@@ -175,7 +177,11 @@ class Reporter:
                 yield from each.blind_spots
 
     def _series(
-        self, snapshot: Snapshot, version: str, findings: Sequence[Finding], dispersions: Sequence[Floats]
+        self,
+        snapshot: Snapshot,
+        version: str,
+        findings: Sequence[Finding],
+        dispersions: Sequence[WindowDispersion],
     ) -> list[Series]:
         if not self._monitor.timed:
             return []
@@ -184,7 +190,9 @@ class Reporter:
             about = (f for f in findings if version in (f.version, *(each.version for each in f.versions)))
             found = [self._slots[tuple(finding.cohort.items())] for finding in about]
             slots = list(charted_slots(mature.history, len(self._metrics), found))
-        return series_of(self._monitor, self._metrics, mature, slots, [each[slots] for each in dispersions])
+        return series_of(
+            self._monitor, self._metrics, mature, slots, [each.at(slots) for each in dispersions]
+        )
 
 
 def _warnings(snapshot: Snapshot, cohorts: dict[str, list[CohortReport]]) -> Iterator[str]:

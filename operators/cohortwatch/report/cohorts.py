@@ -8,6 +8,7 @@ import numpy as np
 from cohortwatch.aggregates.ledger import ARCHIVE, PASSED_OVER, SILENT, Ints
 from cohortwatch.confidence.box import Histograms, box_level
 from cohortwatch.confidence.wealth import Floats
+from cohortwatch.history.clusters import WindowDispersion, dispersion_in
 from cohortwatch.history.counts import History
 from cohortwatch.history.dispersion import widening
 from cohortwatch.history.readings import Readings, Source, readings_of
@@ -28,7 +29,19 @@ def is_declared(cohort: Cohort) -> bool:
     return len(cohort) <= 1 and not {OTHER, UNKNOWN} & set(cohort.values())
 
 
-def dispersions_of(snapshot: Snapshot, metrics: Sequence[Metric]) -> list[Floats]:
+def dispersions_of(snapshot: Snapshot, metrics: Sequence[Metric]) -> dict[str, list[WindowDispersion]]:
+    """By version and metric."""
+    in_time = _between_periods(snapshot, metrics)
+    return {
+        source.version: [
+            dispersion_in(snapshot, source if metric.basis == "predictions" else source.mature, metric, each)
+            for metric, each in zip(metrics, in_time, strict=True)
+        ]
+        for source in map(snapshot.source, snapshot.versions)
+    }
+
+
+def _between_periods(snapshot: Snapshot, metrics: Sequence[Metric]) -> list[Floats]:
     """By metric and slot. Rings belong to the traffic, so a new version learns of them from those before."""
     if not snapshot.served:
         return []
@@ -59,7 +72,7 @@ def cohort_reports(
     monitor: Monitor,
     metrics: Sequence[Metric],
     source: Source,
-    dispersions: Sequence[Floats],
+    dispersions: Sequence[WindowDispersion],
     since: Ints,
     caps: Sequence[CappedCases],
 ) -> list[CohortReport]:
@@ -120,14 +133,14 @@ class _Coordinates(NamedTuple):
 
 
 def _rates(
-    alpha: float, metrics: Sequence[Metric], source: Source, dispersions: Sequence[Floats]
+    alpha: float, metrics: Sequence[Metric], source: Source, dispersions: Sequence[WindowDispersion]
 ) -> dict[str, list[Rate]]:
     parts = [_coordinates(source if m.basis == "predictions" else source.mature, m) for m in metrics]
     size = len(metrics) * source.history.slots
     level = box_level(alpha, size, [_least_wealth(part.labelled) for part in parts])
     at_worst = box_level(alpha, size, [_least_wealth(part.worst) for part in parts])
     return {
-        metric.name: _rates_of(metric, part, dispersion, level, at_worst)
+        metric.name: _rates_of(metric, part, dispersion.of(part.tallies.observed.count), level, at_worst)
         for metric, part, dispersion in zip(metrics, parts, dispersions, strict=True)
     }
 

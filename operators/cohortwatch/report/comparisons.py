@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from cohortwatch.aggregates.ledger import ARCHIVE
 from cohortwatch.aggregates.rollup import KEPT
+from cohortwatch.comparison.clustered import with_clusters
 from cohortwatch.comparison.evidence import Evidence
 from cohortwatch.comparison.matches import Match
 from cohortwatch.comparison.overlap import shared_buckets
@@ -87,9 +88,13 @@ def _evidence(snapshot: Snapshot, rule: ComparisonRule, metric: Metric, match: M
     monitor, names = snapshot.monitor, match.versions
     incumbent, challenger = (snapshot.source(name).measuring(metric) for name in names)
     if rule.design == "split":
-        return split_evidence(metric, monitor.cohort_slots, incumbent, challenger, monitor.alpha)
-    pairs = Pairs.of(snapshot, metric, *names)
-    return paired_evidence(metric, incumbent, challenger, pairs, rule.sampled, monitor.alpha)
+        found = split_evidence(metric, monitor.cohort_slots, incumbent, challenger, monitor.alpha)
+    else:
+        pairs = Pairs.of(snapshot, metric, *names)
+        found = paired_evidence(metric, incumbent, challenger, pairs, rule.sampled, monitor.alpha)
+    return found and with_clusters(
+        snapshot, found, metric, (incumbent, challenger), paired=rule.design != "split"
+    )
 
 
 def _why_no_evidence(snapshot: Snapshot, rule: ComparisonRule, match: Match) -> str:

@@ -14,6 +14,7 @@ import numpy as np
 from cohortwatch.aggregates.ledger import ARCHIVE
 from cohortwatch.confidence.box import box_level
 from cohortwatch.confidence.wealth import Floats, ratio
+from cohortwatch.history.clusters import WindowDispersion
 from cohortwatch.history.counts import History
 from cohortwatch.history.frame import FOREVER, Frame
 from cohortwatch.history.readings import Readings, readings_of
@@ -30,8 +31,8 @@ from cohortwatch.report.words import window_of
 class Measured(NamedTuple):
     metric: Metric
     end: int  # of the decisions that it covers: the frame's, or the newest if it needs no label
-    dispersion: Floats  # by slot
-    readings: dict[str, Readings[History]]  # by version
+    dispersions: dict[str, WindowDispersion]  # by version
+    readings: dict[str, Readings[History]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,12 +54,13 @@ class Details:
     def rates(self, metric: str, version: str, slots: Sequence[int], window: Window) -> list[Rate]:
         """Their intervals hold together with those of the version's other rates over this window."""
         measured, (start, end) = self.measured[metric], _edges(window)
-        of, dispersion = measured.metric, measured.dispersion[list(slots)]
+        of = measured.metric
         readings = measured.readings[version].map(
             lambda history: history.only(slots).where(lambda bucket: (bucket >= start) & (bucket < end))
         )
         tallies, labelled, worst = box_histograms(of, readings)
-        level = box_level(self.monitor.alpha, len(self.measured) * len(measured.dispersion))
+        dispersion = measured.dispersions[version].at(list(slots)).of(tallies.observed.count)
+        level = box_level(self.monitor.alpha, len(self.measured) * self.monitor.cohort_slots.size)
         edges = (each.scaled(1 / dispersion).edges(level) for each in (labelled, worst))
         return rate_columns(of, tallies, next(edges), next(edges), dispersion).rates()
 
@@ -72,13 +74,16 @@ class Details:
         return observed.count, of.low + of.span * share
 
 
-def details_of(snapshot: Snapshot, metrics: Sequence[Metric], dispersions: Sequence[Floats]) -> Details:
+def details_of(
+    snapshot: Snapshot, metrics: Sequence[Metric], dispersions: dict[str, list[WindowDispersion]]
+) -> Details:
     sources, measured = [snapshot.source(name) for name in snapshot.versions], {}
-    for metric, dispersion in zip(metrics, dispersions, strict=False):  # without cases there are none
+    for number, metric in enumerate(metrics if sources else ()):
         pending_too = metric.basis == "predictions"
         readings = {s.version: readings_of([s if pending_too else s.mature], metric) for s in sources}
         end = max(snapshot.newest, snapshot.frame.cutoff) if pending_too else snapshot.frame.cutoff
-        measured[metric.name] = Measured(metric, end, dispersion, readings)
+        by_version = {name: each[number] for name, each in dispersions.items()}
+        measured[metric.name] = Measured(metric, end, by_version, readings)
     return Details(snapshot.monitor, snapshot.frame, measured)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from cohortwatch.aggregates.ledger import ARCHIVE, Ints
 from cohortwatch.confidence.box import Histograms, box_level
 from cohortwatch.confidence.wealth import Floats
+from cohortwatch.history.clusters import WindowDispersion
 from cohortwatch.history.counts import History
 from cohortwatch.history.readings import Readings, Source, readings_of
 from cohortwatch.history.tally import Tally
@@ -41,7 +42,7 @@ def series_of(
     metrics: Sequence[Metric],
     mature: Source,
     slots: Sequence[int],
-    dispersions: Sequence[Floats],
+    dispersions: Sequence[WindowDispersion],
 ) -> list[Series]:
     """Over the frame only, so that no point leans towards the outcomes that are reported first.
 
@@ -56,7 +57,7 @@ def series_of(
             readings = readings_of([mature], metric).map(lambda each: _narrowed(each, slots))
             tallies = readings.map(partial(_flat_tally, metric, edges))
             known = _known_edges(monitor.alpha, mature.version, metric, period)
-            points = points_of(metric, tallies, np.repeat(dispersion, len(starts)), known)
+            points = points_of(metric, tallies, dispersion.by_point(tallies.observed.count), known)
             for row, slot in enumerate(slots):
                 about = mature.version, monitor.cohort_slots.names[slot], metric.name, period
                 series.append(series_at(points, row * len(starts), moments, *about))

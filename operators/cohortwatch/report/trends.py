@@ -32,7 +32,7 @@ class _Periods(NamedTuple):
 
 def trends_of(details: Details, metric: str, slots: Sequence[int]) -> list[list[Series]]:
     """For each slot, every version over all history, and then lately in shorter periods if cases allow."""
-    of, _, dispersion, by_version = details.measured[metric]
+    of, _, dispersions, by_version = details.measured[metric]
     spans = {name: span for name, each in by_version.items() if (span := _dated_span(each.observed))}
     if not spans:
         return [[] for _ in slots]
@@ -53,11 +53,12 @@ def trends_of(details: Details, metric: str, slots: Sequence[int]) -> list[list[
             for name, span in spans.items()
             if len(own := _around(edges, *span)) > 1
         }
-        widening = dispersion[list(slots)][rows]
+        chosen = np.array(slots)[rows]
+        widening = [dispersions[name].at(chosen).by_point(t.observed.count) for name, (_, t) in parts.items()]
         points = points_of(
             of,
             Readings(*map(Tally.joined, zip(*(tallies for _, tallies in parts.values()), strict=True))),
-            np.concatenate([np.repeat(widening, len(own) - 1) for own, _ in parts.values()]),
+            np.concatenate(widening),
             KnownEdges(details.monitor.alpha),
         )
         at = 0

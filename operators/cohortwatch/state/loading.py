@@ -17,7 +17,7 @@ from cohortwatch.aggregates.histogram import Histogram
 from cohortwatch.aggregates.ledger import SILENT, Ints
 from cohortwatch.aggregates.rollup import rolled_up
 from cohortwatch.aggregates.summary import Summary
-from cohortwatch.aggregates.tables import ARRIVALS, Counts, Packing, pack_counts, unpack_counts
+from cohortwatch.aggregates.tables import ARRIVALS, Counts, Packing, pack_counts, period_of, unpack_counts
 from cohortwatch.instants import DAY
 from cohortwatch.join.order import Events, Flags, distinct, rows_among, union
 from cohortwatch.join.past import Past, Period
@@ -159,14 +159,16 @@ def _recount(monitor: Monitor, state: JoinState, load: Load) -> list[Shortfall]:
     # Each of these is the first and the last bucket of a stretch that both the shard and the files have.
     replaced = rolled_up(np.array(shared, np.int64).reshape(-1, 2) // size * size, end, size)
 
-    def is_replaced(buckets: Ints) -> Flags:
-        begun = np.searchsorted(replaced[:, 0], buckets, side="right")
+    def is_replaced(buckets: Ints, period: int = size) -> Flags:
+        """A longer `period` is replaced whole, so that loading it again adds nothing."""
+        begun = np.searchsorted(replaced[:, 0] // period * period, buckets, side="right")
         inside: Flags = begun > np.searchsorted(replaced[:, 1], buckets)
         return inside
 
     theirs, closed = unpack_counts(load.closed, monitor).rolled_up(monitor, end), Counts()
     for table, (keys, amounts) in state.closed:
-        kept = ~is_replaced(Packing.of(table, monitor).unpack(keys)[0]) if table.layout else slice(None)
+        buckets = Packing.of(table, monitor).unpack(keys)[0]
+        kept = ~is_replaced(buckets, period_of(table, monitor)) if table.layout else slice(None)
         closed.add(table, Histogram(keys[kept], amounts[kept]))
     for table, histogram in theirs:
         if table.layout or not shared:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_digest
 
 from cohortwatch.aggregates.ledger import CaseCounts, FineCounts, ValueCounts
+from cohortwatch.history.clusters import WindowDispersion
 from cohortwatch.history.counts import History, Weighing
 from cohortwatch.history.frame import Frame
 from cohortwatch.history.outcomes import Labelling
@@ -43,7 +44,7 @@ class _History(Struct):
 
 class _Measured(Struct):
     end: int
-    dispersion: int
+    dispersions: dict[str, list[int]]  # each column's number
     readings: dict[str, list[int]]  # each history's number
 
 
@@ -82,9 +83,11 @@ def pack_details(details: Details, stamp: bytes) -> bytes:
     histories: _Numbered[History, _History] = _Numbered(history)
     measured = {
         name: _Measured(
-            end, columns(dispersion), {v: [*map(histories, each)] for v, each in readings.items()}
+            end,
+            {v: [*map(columns, each)] for v, each in dispersions.items()},
+            {v: [*map(histories, each)] for v, each in readings.items()},
         )
-        for name, (_, end, dispersion, readings) in details.measured.items()
+        for name, (_, end, dispersions, readings) in details.measured.items()
     }
     seal = _seal(details.monitor, stamp)
     return msgspec.msgpack.encode(_Packed(seal, details.frame, measured, histories.packed, columns.packed))
@@ -116,7 +119,10 @@ def unpack_details(data: bytes, monitor: Monitor, stamp: bytes) -> Details | Non
     for metric in reported_metrics(monitor):
         if own := packed.measured.get(metric.name):
             readings = {v: Readings(*(histories[n] for n in numbers)) for v, numbers in own.readings.items()}
-            measured[metric.name] = Measured(metric, own.end, columns[own.dispersion], readings)
+            dispersions = {
+                v: WindowDispersion(*(columns[n] for n in numbers)) for v, numbers in own.dispersions.items()
+            }
+            measured[metric.name] = Measured(metric, own.end, dispersions, readings)
     return Details(monitor, packed.frame, measured)
 
 

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from cohortwatch.instants import DAY, HOUR
+from cohortwatch.instants import DAY, HOUR, WEEK
 from cohortwatch.join.order import Events
 from cohortwatch.mapping.facts import VersionCodes
 from cohortwatch.routing.router import shard_of
@@ -107,6 +107,16 @@ def test_files_and_topics_that_overlap_count_each_case_once_however_often_loaded
     live(topology, sides, 50, 64)
     intake = assert_exact(topology, sides).intake
     assert (intake.predictions + intake.labels - intake.duplicates, intake.orphan_labels) == (900, 0)
+
+
+def test_loading_again_counts_no_week_of_clusters_twice():
+    monitor = make_monitor(retention="4d", predictions={"cluster": "channel"})
+    topology, sides = Topology(monitor, mapper=read), between(history(Random(0), 40), 3, 40)
+    for name in ("first", "second"):
+        topology.send(load(topology, sides, name)[0])
+        tables = topology.ledger().aggregates["grouped_cases"].values()
+        assert sum(table["amount"][table["slot"] == 0].sum() for table in tables) == len(sides[0])
+        assert {week % WEEK for table in tables for week in table["bucket"]} == {0}
 
 
 def test_counting_closed_periods_again_gives_a_new_dimension_its_past():
