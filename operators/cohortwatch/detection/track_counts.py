@@ -76,4 +76,5 @@ class TrackCounts:
 
 
 def _summed(tallies: Readings[Tally], slots: Sequence[int], periods: Ints) -> Readings[Tally]:
-    return tallies.map(lambda tally: tally[np.array(slots)[:, None], periods].flat()[None].summed())
+    cells = np.array(slots)[:, None], periods
+    return tallies.map(lambda tally: tally.map(lambda sums: sums[cells].ravel().sum(keepdims=True)))
