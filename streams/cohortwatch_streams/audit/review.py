@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cohortwatch import limits
+from cohortwatch.aggregates.ledger import Ledger
 from cohortwatch.errors import BadInput
 from cohortwatch.instants import DAY, UNDATED, format_duration, format_instant, to_datetime
 from cohortwatch.join.census import replay, take_census
@@ -49,13 +50,11 @@ class Review:
             raise BadInput("--as-of needs a monitor with `time` and `maturity`")
 
     def report(self) -> Report:
-        return self.evaluate()[0]
+        """Without the history of verdicts, which costs several times the rest."""
+        return Reporter(self.monitor).report(self._ledger(), self.end, labels_complete=self.as_of is not None)
 
     def evaluate(self) -> tuple[Report, Details]:
-        ledger = take_census(
-            self.monitor, *self._decided_and_labelled(), self.as_of, self._read("attributes")
-        )
-        reporter = Reporter(self.monitor)
+        ledger, reporter = self._ledger(), Reporter(self.monitor)
         report, details = reporter.evaluate(ledger, self.end, labels_complete=self.as_of is not None)
         return with_verdicts(report, past_verdicts(self.monitor, ledger, report)), details
 
@@ -102,6 +101,9 @@ class Review:
                 comparisons, findings = reporter.decisions(ledger, instant)
             recorder.add(to_datetime(instant), comparisons, findings)
         return recorder.result
+
+    def _ledger(self) -> Ledger:
+        return take_census(self.monitor, *self._decided_and_labelled(), self.as_of, self._read("attributes"))
 
     def _steps(self, every: int | None) -> Iterator[int]:
         end, bucket = self.end, self.monitor.bucket_us

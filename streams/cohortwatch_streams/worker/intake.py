@@ -132,7 +132,8 @@ class IntakeStage:
             try:
                 mapped = await asyncio.to_thread(reader.read, records, self._setting.clock.now())
             except RegistryUnavailable as error:
-                log.warning("Waiting to read %s: %s", self.topic, error)
+                if self.topic not in self._setting.vitals.waiting:
+                    log.warning("Waiting to read %s: %s", self.topic, error)
                 self._setting.vitals.waiting[self.topic] = f"waiting to read {self.topic}: {error}"
                 await asyncio.sleep(REGISTRY_RETRY_SECONDS)
             else:
