@@ -170,12 +170,11 @@ def run(faults, seed, say=print, kinds=EACH_KIND, cluster=None):
             rig.supervise()
             say(f"{number:3} {time.monotonic() - began:4.0f} s  {fault.__name__}")
             fault(rig)
-        assert max(rig.stalls) < 60, rig.stalls
         report = rig.settle()
         assert all(worker.stop() == 0 for worker in rig.workers)
         logs = rig.logs()
         assert "Traceback" not in logs, logs
-        return {
+        outcome = {
             "faults": dict(Counter(fault.__name__ for fault in schedule)),
             "events": len(rig.feed.predictions) + len(rig.feed.labels),
             "aborted transactions": rig.feed.aborted,
@@ -187,3 +186,5 @@ def run(faults, seed, say=print, kinds=EACH_KIND, cluster=None):
             **checks.counts(rig, report),
             **checks.alerts(rig, report),
         }
+        assert max(rig.stalls) < 60, outcome  # last, so that a busy machine hides no wrong count
+        return outcome
