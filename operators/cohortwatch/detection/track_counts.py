@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cohortwatch.aggregates.ledger import Ints
+from cohortwatch.detection.stops import STOPPED
 from cohortwatch.detection.timeline import Timeline
 from cohortwatch.detection.watches import Watch
 from cohortwatch.history.readings import Readings, Source, readings_of
@@ -70,9 +73,21 @@ class TrackCounts:
         if self._watch.kind != "vanished":
             return tallies
         # Each cohort's cases are a share of everyone's.
-        counted = start + np.arange(len(edges) - 1) >= self._since[:, None]
+        counted = self._counted[:, start : start + len(edges) - 1]
         everyone = tallies.observed.cases[EVERYONE] * counted
-        return tallies.map(lambda tally: replace(tally, count=everyone, cases=everyone))
+        return tallies.map(lambda tally: replace(tally.map(counted.__mul__), count=everyone, cases=everyone))
+
+    @cached_property
+    def _counted(self) -> NDArray[np.bool_]:
+        """By slot and period. A pending one is left out if the cohort's cases may lack their attributes."""
+        counted = np.arange(len(self._edges) - 1) >= self._since[:, None]
+        if self._watch.awaiting:
+            metric, (slots, unknown) = self._watch.metric, np.array(self._watch.awaiting).T
+            history = readings_of(list(self._sources.values()), metric).observed
+            cases, pending = history.tally(metric, self._edges).cases, self._edges[1:] > history.frame.cutoff
+            usual = cases[slots].sum(axis=1, keepdims=True) / cases[EVERYONE].sum() * cases[EVERYONE]
+            counted[slots] &= ~pending | (cases[unknown] <= STOPPED * usual)
+        return counted
 
 
 def _summed(tallies: Readings[Tally], slots: Sequence[int], periods: Ints) -> Readings[Tally]:

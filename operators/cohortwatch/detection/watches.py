@@ -37,6 +37,7 @@ class Watch:
     across: str | None = None
     daily: bool = False
     early_alpha: float = 0.0  # for each of its looks before maturity
+    awaiting: tuple[tuple[int, int], ...] = ()  # slots whose cases are in a second one until attributes come
 
 
 def watches_of(monitor: Monitor) -> list[Watch]:
@@ -132,7 +133,15 @@ def _always_on(monitor: Monitor, alpha: float) -> Iterator[Watch]:
             "stopped", FLAG_RATE, False, None, stop("flags"), alpha, monitor.owner, _all_slots(monitor)
         )
     if declared:
-        yield Watch("vanished", SHARE_OF_CASES, False, None, stop("cases"), alpha, monitor.owner, declared)
+        watch = Watch("vanished", SHARE_OF_CASES, False, None, stop("cases"), alpha, monitor.owner, declared)
+        yield replace(watch, awaiting=tuple(_awaiting(monitor)))
+
+
+def _awaiting(monitor: Monitor) -> Iterator[tuple[int, int]]:
+    cohorts = monitor.cohort_slots
+    for name in monitor.dimensions("attributes"):
+        slots = cohorts.slots[name,]
+        yield from ((slot, slots[cohorts.values[name].index(UNKNOWN)]) for slot in slots)
 
 
 def _all_slots(monitor: Monitor) -> tuple[int, ...]:

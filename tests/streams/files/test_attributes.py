@@ -7,6 +7,7 @@ import cohortwatch
 from cohortwatch.monitor.parse import parse_monitor
 from tests.inputs import confusion, label, monitor, prediction, row, sizes
 from tests.streams.cli.commands import ADULT, run, write
+from tests.streams.cli.test_explain import traffic
 
 JOINED = {"region": {"values": ["north", "south"], "from": "attributes"}}
 
@@ -30,6 +31,27 @@ def adult(tmp_path_factory):
 def test_a_command_gives_what_it_gives_with_the_fields_in_the_predictions(adult, command):
     apart, whole = (run(*command, *files, "--format", "json").json() for files in adult)
     assert apart | {"intake": None} == whole | {"intake": None}
+
+
+@pytest.mark.parametrize(
+    ("late", "days", "gone", "vanished"),
+    [
+        (["north", "south"], 3, [], []),
+        (["south"], 3, [], []),
+        ([], 0, ["south"], ["south"]),
+        (["north", "south"], 12, [], ["north", "south"]),
+    ],
+)
+def test_a_cohort_has_not_vanished_while_its_attributes_may_still_come(late, days, gone, vanished):
+    table = traffic(30_000)
+    end = table["at"].max()
+    table = table[~table.region.isin(gone) | (table["at"] < end - pd.Timedelta(days=4))]
+    attributes = table[~table.region.isin(late) | (table["at"] < end - pd.Timedelta(days=days))][
+        ["id", "region"]
+    ]
+    config = monitor(maturity="7d", bucket="1d", cohorts=JOINED, labels={"time": "labelled_at"})
+    report = cohortwatch.audit(table.drop(columns="region"), attributes=attributes, config=config, as_of=end)
+    assert sorted(finding.cohort["region"] for finding in report.findings) == vanished
 
 
 def test_frames_without_a_monitor_file():
