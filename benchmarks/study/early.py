@@ -3,7 +3,17 @@
 import numpy as np
 
 from benchmarks.study.drift import peer_answers
-from benchmarks.study.scored import SPREAD, Run, Traffic, fraud_monitor, from_day, miss_rate, steady
+from benchmarks.study.scored import (
+    SPREAD,
+    Run,
+    Traffic,
+    exponential,
+    fraud_monitor,
+    from_day,
+    log_normal,
+    miss_rate,
+    steady,
+)
 from benchmarks.study.tables import days, share, table
 from benchmarks.study.traffic import YEAR, weekend
 from benchmarks.study.world import FNR, REGIONS, SHARES, START, STRUCK
@@ -79,10 +89,12 @@ def early_bases(run, **options):
 
 
 def early_outcomes(rng, runs):
-    def delays(rules, onset=180, misses=0.35, number=runs // 50, ring=1.0, labels=None, **options):
+    def delays(
+        rules, onset=180, misses=0.35, number=runs // 50, ring=1.0, law=exponential, labels=None, **options
+    ):
         monitor = fraud_monitor(labels=labels, **rules)
         each = [
-            first_day(monitor, new_fraud(rng, onset, misses, ring=ring), onset, **options)
+            first_day(monitor, new_fraud(rng, onset, misses, ring=ring, delays=law), onset, **options)
             for _ in range(number)
         ]
         return days(each), number
@@ -94,6 +106,7 @@ def early_outcomes(rng, runs):
             *delays(DRAFTED, wanted=lambda f: f.certainty == "confirmed", number=runs // 100),
         ],
         ["A budget of 25% alone", *delays(BUDGETED)],
+        ["Delays are log-normal, so that few labels come early", *delays(DRAFTED, law=log_normal)],
         ["Misses go to 50%", *delays(DRAFTED, misses=0.5)],
         ["Only 45 days of past, none of them mature", *delays(DRAFTED, onset=45)],
         [
@@ -130,7 +143,7 @@ def early_false_alarms(rng, runs):
         )
         return [name, share(map(bool, found)), *by_basis]
 
-    years, few = [healthy(rng) for _ in range(runs // 10)], runs // 25
+    years, few = [healthy(rng) for _ in range(runs // 10)], runs // 40
     found = [early_bases(year) for year in years]
     rows = [
         row("Weekends and a shifting mix", found),
@@ -147,7 +160,7 @@ def early_false_alarms(rng, runs):
 
 def drift_peers(rng, runs):
     """The peers watch the whole population by week, with their defaults and 8 weeks as reference."""
-    years = [healthy(rng) for _ in range(runs // 50)]
+    years = [healthy(rng) for _ in range(runs // 60)]
     answers = [peer_answers("alerts", year.rows(rng)) for year in years]
     rows = [
         ["cohortwatch, any early finding in any region", share(bool(early_bases(year)) for year in years), ""]
