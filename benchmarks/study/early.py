@@ -176,7 +176,7 @@ def drift_peers(rng, runs):
     healthy_years = table(["The same healthy years", "With an alert", "Weeks with one, a year"], rows)
 
     onset, answers = 182, []
-    for _ in range(runs // 200):
+    for _ in range(runs // 100):
         cases = new_fraud(rng, onset, length=91).rows(rng)
         struck = cases["region"] == STRUCK
         answers.append(peer_answers("recall", {name: column[struck] for name, column in cases.items()}))

@@ -41,7 +41,7 @@ class Suspicion(NamedTuple):
 
 
 def suspicions_of(snapshot: Snapshot, watch: Watch, track: Track) -> list[Suspicion]:
-    """At most one for each cohort."""
+    """The latest of each cohort, by early outcomes if they show one."""
     if not watch.early_alpha or snapshot.frame.end is None:
         return []
     watch, cutoff = replace(watch, alpha=watch.early_alpha), snapshot.frame.cutoff
@@ -49,25 +49,20 @@ def suspicions_of(snapshot: Snapshot, watch: Watch, track: Track) -> list[Suspic
     recent = [source.between(start, FOREVER) for source in track.sources]
     if not any(source.history.end > cutoff for source in recent):
         return []
-    by_slot: dict[int, list[Suspicion]] = {}
-    for each in (*_by_age(snapshot, watch, recent), *_by_forecast(snapshot, watch, recent)):
-        closed = each.incident.episode.closed
-        if closed is None or each.incident.timeline.ends[closed - 1] > cutoff:
-            by_slot.setdefault(each.incident.slot, []).append(each)
     # A change that began long ago has too little past left in view to say when it could first be seen.
-    return [
-        max(found, key=lambda each: (each.age is not None, each.incident.episode.opened))
-        for found in by_slot.values()
-        if all(
-            _raised_by(each.incident) > cutoff and each.incident.window[0] > (start + cutoff) // 2
-            for each in found
-        )
-    ]
+    standing = (
+        each
+        for each in (*_by_forecast(snapshot, watch, recent), *_by_age(snapshot, watch, recent))
+        if _settled_at(each.incident) > cutoff and each.incident.window[0] > (start + cutoff) // 2
+    )
+    return list({each.incident.slot: each for each in standing}.values())
 
 
-def _raised_by(incident: Incident) -> int:
-    """The end of the decisions that first sufficed."""
-    return int(incident.timeline.ends[incident.episode.opened - 1])
+def _settled_at(incident: Incident) -> int:
+    """The end of the frame by which the rule has had twice the decisions that raised the suspicion."""
+    episode, ends = incident.episode, incident.timeline.ends
+    raised = int(ends[episode.opened - 1])
+    return raised + max(raised - incident.window[0], 0)
 
 
 def _by_age(snapshot: Snapshot, watch: Watch, sources: Sequence[Source]) -> Iterator[Suspicion]:

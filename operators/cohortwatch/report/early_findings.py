@@ -6,17 +6,17 @@ import numpy as np
 from msgspec.structs import replace
 
 from cohortwatch.aggregates.score_bins import scores_at
-from cohortwatch.confidence.wealth import ratio
 from cohortwatch.detection.early import Suspicion, suspicions_of
 from cohortwatch.detection.shifts import Shift, shifts_of
 from cohortwatch.detection.tracks import tracks_of
 from cohortwatch.detection.watches import Watch
 from cohortwatch.history.snapshot import Snapshot
+from cohortwatch.history.tally import Tally
 from cohortwatch.instants import DAY, HOUR, MINUTE, SECOND, format_duration
 from cohortwatch.monitor.metrics import SCORE_DISTRIBUTION, Metric
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.findings import SERVED, breach, finding_id, findings_of, run_of
-from cohortwatch.report.model import Finding, Reference
+from cohortwatch.report.model import Finding
 from cohortwatch.report.words import amount, during, margin, place
 
 _FATE = "It is confirmed or withdrawn when these cases mature."
@@ -90,10 +90,7 @@ def _shifted(monitor: Monitor, about: str, shifts: Sequence[Shift]) -> Iterator[
     firsts = {(s.incident.watch.limit, s.incident.watch.owner, s.incident.slot): s for s in shifts[::-1]}
     for incident, cut in firsts.values():
         (plain,) = findings_of(monitor, [about], [incident])
-        metric, past = (
-            SCORE_DISTRIBUTION,
-            plain.reference or Reference(name="", numerator=0, denominator=0, estimate=0),
-        )
+        metric, past = SCORE_DISTRIBUTION, _mean(incident.past.observed)
         score = float(scores_at(np.array(cut)))
         side, score = ("under", score) if monitor.predictions.score_for == "positive" else ("over", 1 - score)
         yield replace(
@@ -101,14 +98,17 @@ def _shifted(monitor: Monitor, about: str, shifts: Sequence[Shift]) -> Iterator[
             id=finding_id("change", about, metric, plain.cohort, plain.limit, plain.owner),
             summary=f"The scores of {plain.version} {place(plain.cohort)} have shifted: "
             f"{_share(metric, plain.numerator, plain.denominator)} were {side} {_score(score)}"
-            f"{during(plain.window)}, against {amount(metric, past.estimate or 0)} in its own past. "
+            f"{during(plain.window)}, against {amount(metric, past)} in its own past. "
             f"The tolerance is {margin(metric, plain.limit or 0)}.",
         )
 
 
 def _distance(shift: Shift) -> float:
-    now, past = shift.incident.tallies.observed, shift.incident.past.observed
-    return float(abs(ratio(now.total, now.count) - ratio(past.total, past.count))[0])
+    return abs(_mean(shift.incident.tallies.observed) - _mean(shift.incident.past.observed))
+
+
+def _mean(tally: Tally) -> float:
+    return float(tally.total[0] / max(tally.count[0], 1))
 
 
 def _share(metric: Metric, numerator: float, denominator: float) -> str:

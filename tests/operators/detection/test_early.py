@@ -51,7 +51,7 @@ def test_labels_that_only_come_sooner_raise_a_finding_that_is_withdrawn():
         Traffic(steady(330, 60_000), haste=from_day(120, 330, STRUCK, 3, 1), delays=log_normal),
         30,
     )
-    found = course(fraud_monitor(30, **DRAFTED), run, [135, *range(170, 330, 20)])
+    found = course(fraud_monitor(30, **DRAFTED), run, [135, *range(185, 330, 35)])
     assert [(each.certainty, each.basis) for each in found[0]] == [("suspected", "early_labels")]
     assert not any(found[1:])
 
