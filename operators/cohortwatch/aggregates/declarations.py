@@ -213,6 +213,16 @@ AGGREGATES |= {
         for name in names
         for grouped in ("", "grouped_")
     },
+    # A flag rate by amount needs no label, and so no chance.
+    **{
+        f"{name}_by_amount": replace(
+            _weighted(AGGREGATES[name], "amount"),
+            variants=lambda m: (
+                [""] if m.predictions.observed_chance and "weighted_flag_rate" in m.named_metrics else []
+            ),
+        )
+        for name in ("cases", "grouped_cases")
+    },
     # The pairs whose first prediction was not the one that was acted on.
     "unserved": replace(
         AGGREGATES["pairs"],

@@ -15,19 +15,20 @@ from cohortwatch.mapping.facts import Predictions
 from cohortwatch.monitor.measures import Floats
 from cohortwatch.monitor.spec import Monitor
 
-# By the chance of being observed alone, or by that and `predictions.weight`.
-Weighting = Literal["chance", "value"]
+# What a case counts for: the cases that it stands for, its `predictions.weight`, or the product of the two.
+Weighting = Literal["chance", "amount", "value"]
 
 # 1, 1.25, 1.5, 1.75, 2, 2.5 and so on, to beyond one over the least chance that is accepted.
-LEVELS: Floats = np.outer(2.0 ** np.arange(32), [1, 1.25, 1.5, 1.75]).ravel()
-WHOLE = 1 << 28  # parts in a case, at the most; a sum then has room for 30 billion cases
+LEVELS: Floats = np.outer(2.0 ** np.arange(21), [1, 1.25, 1.5, 1.75]).ravel()
+# Parts in a case, and at most in an amount at its cap. A sum has room for 30 billion, and for 2 billion.
+WHOLE, _PARTS_OF_A_CAP = 1 << 28, 1 << 32
 _SINGLE_PRECISION = 1e-6
 
 
 def whole_weight(monitor: Monitor, weighting: Weighting) -> float:
     """What a case of full weight adds. An amount is counted in a power of ten, so that cents stay exact."""
     cap = monitor.predictions.weight_cap
-    return cap / 10.0 ** ceil(log10(cap / WHOLE)) if cap and weighting == "value" else WHOLE
+    return cap / 10.0 ** ceil(log10(cap / _PARTS_OF_A_CAP)) if cap and weighting != "chance" else WHOLE
 
 
 def weight_sums(
@@ -35,11 +36,11 @@ def weight_sums(
 ) -> Iterator[tuple[Ints, int, Ints]]:
     """Each case's level; 0, then 1 for the square; and that power of its weight, in `parts` if any."""
     chance = facts.column("chance").astype(np.float64)
-    stands_for = 1 / np.where(chance > 0, chance, 1.0)
+    stands_for = 1 / np.where((chance > 0) & (weighting != "amount"), chance, 1.0)
     level = np.searchsorted(LEVELS, stands_for * (1 - _SINGLE_PRECISION))
     # One that was passed over keeps its level, which tells how much a case like it could have weighed.
     weight = np.minimum(np.where(label == PASSED_OVER, 1.0, stands_for) / LEVELS[level], 1.0)
-    if weighting == "value":
+    if weighting != "chance":
         weight *= np.minimum(
             facts.column("weight").astype(np.float64) / (monitor.predictions.weight_cap or 1), 1
         )

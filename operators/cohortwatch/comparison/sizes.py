@@ -13,7 +13,7 @@ from cohortwatch.history.readings import Source, readings_of
 from cohortwatch.instants import DAY, WEEK, parse_duration
 from cohortwatch.memo import remembered
 from cohortwatch.monitor.cohorts import EVERYONE
-from cohortwatch.monitor.metrics import Metric
+from cohortwatch.monitor.metrics import ACCURACY, Metric
 from cohortwatch.monitor.rules import ComparisonRule
 from cohortwatch.monitor.spec import Monitor
 
@@ -46,6 +46,15 @@ def too_small(
     return np.asarray((size < rule.min_count * counted) & (counted > 0))
 
 
+def weight_behind(metric: Metric, evidence: Evidence, challenger: Source) -> float:
+    """The overall denominator, in cases as heavy as a dropped one could have been."""
+    cases = float(evidence.denominator[EVERYONE])
+    if not challenger.weighted_for(metric):
+        return cases
+    window = challenger.between(int(evidence.edges[0]), int(evidence.edges[-1]))
+    return min(cases, float(readings_of([window], metric).sure.totals(metric).count[EVERYONE]))
+
+
 def dropped_during(ledger: Ledger, versions: Sequence[str], evidence: Evidence) -> int:
     """Cases of the window that are in no count. Rejected events have no time, so they go by their share."""
     start, end = evidence.edges[[0, -1]]
@@ -58,4 +67,8 @@ def dropped_during(ledger: Ledger, versions: Sequence[str], evidence: Evidence) 
 @remembered
 def _sizes(window: Source, metric: Metric) -> tuple[Floats, Floats]:
     totals = readings_of([window], metric).observed.totals(metric)
-    return totals.count + totals.missing, totals.cases
+    size = totals.count + totals.missing
+    if sample := window.weighted_for(ACCURACY):  # a cohort is not small because few of its cases were drawn
+        drawn = readings_of([sample.weights], metric).observed.totals(metric)
+        size = np.maximum(size, (drawn.count + drawn.missing) * sample.most)
+    return size, totals.cases

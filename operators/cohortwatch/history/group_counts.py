@@ -7,12 +7,12 @@ import numpy as np
 
 from cohortwatch.aggregates.declarations import POWERS
 from cohortwatch.aggregates.ledger import Ints
-from cohortwatch.aggregates.weights import LEVELS, WHOLE, Weighting, whole_weight
+from cohortwatch.aggregates.weights import LEVELS, WHOLE, whole_weight
 from cohortwatch.confidence.wealth import Floats
 from cohortwatch.history.counts import rows_between
 from cohortwatch.history.design_effects import Residuals, residuals_of
 from cohortwatch.history.outcomes import UNLABELLED, worth_of
-from cohortwatch.history.readings import Source, weighting_of
+from cohortwatch.history.readings import Source
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.instants import WEEK
 from cohortwatch.mapping.facts import CLUSTER_GROUPS
@@ -58,7 +58,8 @@ def group_counts(
     """
     monitor, paired, measure = snapshot.monitor, len(versions) > 1, not (metric.counts or plain)
     kind = (("cases", "pairs"), ("values", "differences"))[measure][paired]
-    weighting: Weighting | None = None if plain or not snapshot.weights_for(metric) else weighting_of(metric)
+    weights = None if plain else snapshot.weights_for(metric)
+    weighting = weights.weighting if weights else None
     tables = snapshot.ledger.aggregates.get(f"grouped_{kind}" + (f"_by_{weighting}" if weighting else ""), {})
     table = tables.get((metric.name, *versions) if measure else versions if paired else versions[0])
     if table is None or not len(buckets):

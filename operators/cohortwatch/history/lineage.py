@@ -118,7 +118,10 @@ def accompanied(versions: Sequence[Version]) -> set[str]:
 
 
 def served_before(version: Version, older: Sequence[Version]) -> Version | None:
-    """The version that served most cases when this one appeared, or else just before."""
+    """The one that it shadowed most, or else that served most cases when it appeared or just before."""
+    shadowed = {each.served: each.pairs.count.sum() for each in version.shadowing}
+    if ahead := [other for other in older if other.name in shadowed]:
+        return max(ahead, key=lambda other: shadowed[other.name])
     first = int(version.history.buckets[0])
     begun = [other for other in older if len(other.served.buckets) and other.served.buckets[0] <= first]
     last_end = min(max((other.served.end for other in begun), default=first), first + 1)

@@ -6,7 +6,6 @@ They are one and the same wherever labels are even, silence can be trusted, and 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from math import ceil, log10
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -21,9 +20,9 @@ from cohortwatch.aggregates.ledger import (
     PairCounts,
     ValueCounts,
 )
-from cohortwatch.aggregates.weights import Weighting
 from cohortwatch.confidence.wealth import Floats
 from cohortwatch.history.counts import History, Weighing, between, pooled, stacked, taken, times, unpaired
+from cohortwatch.history.designs import Role, role_of
 from cohortwatch.history.fine_counts import (
     NO_FINE_COUNTS,
     NoSample,
@@ -61,13 +60,14 @@ class Readings(NamedTuple, Generic[T]):
 class Weighted(NamedTuple):
     """A source's cases again, in one of the weightings of `weighted_ledgers`."""
 
-    weighting: Weighting
+    role: Role
     weights: "Source"
     squared: "Source"
     since: int
     equal: bool
     least_count: float
     most_by_class: Floats  # the largest weight that a case of each predicted class can have
+    most: float  # the cases that a weight of 1 stands for
     unit: float  # the amount that a weight of 1 is
 
 
@@ -88,7 +88,7 @@ class Source(NamedTuple):
         return Source(self.version, divided(self.history, table), (), trust)
 
     def weighted_for(self, metric: Metric) -> Weighted | None:
-        return next((each for each in self.weighted if each.weighting == weighting_of(metric)), None)
+        return next((each for each in self.weighted if each.role == role_of(metric)), None)
 
     def measuring(self, metric: Metric) -> "Source":
         """Without the cases from before the metric, or its weights, were counted."""
@@ -120,11 +120,6 @@ class Source(NamedTuple):
         )
 
 
-def weighting_of(metric: Metric) -> Weighting | None:
-    """What needs no label is known of every case, drawn or not."""
-    return "value" if metric.weighted else "chance" if metric.basis == "labels" else None
-
-
 def readings_of(sources: Sequence[Source], metric: Metric) -> Readings[History]:
     """Of all the sources together. The observed reading counts cases, whatever they weigh."""
     sources = [source.measuring(metric) for source in sources]
@@ -137,25 +132,21 @@ def readings_of(sources: Sequence[Source], metric: Metric) -> Readings[History]:
     weights = _together([each.weights for each in weighted], metric)
     observed, common = plain.observed, weighted[0]
     if metric.weighted:
-        amounts = Weighing(amounts=_as_amounts(weights.observed, common.unit))
+        amounts = Weighing(amounts=_scaled(weights.observed, common.unit))
         observed = observed.with_tables(observed.cases, observed.values, amounts)
     if common.equal:
         return plain._replace(observed=observed)
     squared = _together([each.squared for each in weighted], metric)
     # A rate among the unflagged loses nothing if it is only flagged cases that are drawn.
     classes = _classes_of(metric, observed.labelling)
-    scale = 1 / max(float(each.most_by_class[classes].max()) for each in weighted)
+    scale = 1 / float(common.most_by_class[classes].max())
     fair = _weighed(weights.fair, squared.fair, scale, common.least_count)
     if weights.sure is weights.fair:
         return Readings(observed, fair, fair)
     return Readings(observed, fair, _weighed(weights.sure, squared.sure, scale, common.least_count))
 
 
-@remembered
-def _as_amounts(weights: History, unit: float) -> History:
-    """Rounded to the digits that are sure."""
-    cases = times(weights.cases, "count", unit)
-    return weights.with_tables(replace(cases, count=cases.count.round(7 - ceil(log10(unit)))), {})
+_scaled = remembered(History.scaled)
 
 
 def _ranked(sources: Sequence[Source], metric: Metric) -> Readings[History]:

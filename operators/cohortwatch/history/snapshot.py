@@ -15,15 +15,17 @@ from cohortwatch.aggregates.ledger import (
     PairCounts,
     ValueCounts,
 )
+from cohortwatch.confidence.wealth import Floats
 from cohortwatch.history.counts import NO_CASES, NO_PAIRS, NO_VALUES, History, pooled
 from cohortwatch.history.coverage import coverage_of
-from cohortwatch.history.designs import Weights, design_of, labels_due, observable
+from cohortwatch.history.designs import Role, Weights, design_of, labels_due, observable, role_of
 from cohortwatch.history.fine_counts import NO_FINE_COUNTS, whole_since
-from cohortwatch.history.frame import Frame, frame_of
+from cohortwatch.history.frame import FOREVER, Frame, frame_of
 from cohortwatch.history.lateness import lateness_of
 from cohortwatch.history.lineage import Shadowing, Version, accompanied, lineage_of, served_part
 from cohortwatch.history.outcomes import Labelling
-from cohortwatch.history.readings import Source, Weighted, weighting_of
+from cohortwatch.history.owed import DoubtsByWeight, heavier_by
+from cohortwatch.history.readings import Source, Weighted
 from cohortwatch.history.silence import Silence, silence_of, without_any_label
 from cohortwatch.history.trust import Trust, Withheld, both
 from cohortwatch.memo import remembered
@@ -108,8 +110,8 @@ class Snapshot:
         return self.ledger.scores if ROC_AUC.name in self.monitor.named_metrics else {}
 
     def weights_for(self, metric: Metric) -> Weights | None:
-        weighting = weighting_of(metric)
-        return self.design.weights.get(weighting) if weighting else None
+        role = role_of(metric)
+        return self.design.weights.get(role) if role else None
 
     @cached_property
     def accompanied(self) -> set[str]:
@@ -148,7 +150,7 @@ class Snapshot:
 
     def _coverages(self) -> dict[str, Trust | None]:
         """Of the cases that could get a label, or that nothing stands for."""
-        by_chance, cohorts = self.design.weights.get("chance"), self.monitor.cohort_slots
+        by_chance, cohorts = self.design.weights.get("labels"), self.monitor.cohort_slots
         ledger = by_chance.ledgers.weights if by_chance and not by_chance.equal else self.ledger
 
         def due(name: str, only_served: bool) -> History:
@@ -168,25 +170,46 @@ class Snapshot:
     def _source(self, name: str, *, only_served: bool) -> Source:
         trust, measured_since = self._trusts.get(name), tuple(self._measured_since.items())
 
-        def of(ledger: Ledger) -> Source:
+        def of(ledger: Ledger, trust: Trust | None) -> Source:
             return Source(name, *self._cases(ledger, name, only_served), trust, measured_since)
 
-        weighted = tuple(
-            Weighted(
-                weighting,
-                of(each.ledgers.weights),
-                of(each.ledgers.squared),
-                each.since,
-                each.equal,
-                each.least_count,
-                each.ledgers.most_by_class.get(name, np.ones(self.monitor.class_count)),
-                each.ledgers.most * (self.monitor.predictions.weight_cap or 1),
+        weighted = []
+        for role, each in self.design.weights.items():
+            trusts = [
+                trust and DoubtsByWeight(trust, factors) for factors in self._owed_weights.get(role, ())
+            ]
+            first, second = map(of, each.ledgers[:2], trusts or [trust, trust])
+            unit = each.ledgers.most * (self.monitor.predictions.weight_cap or 1)
+            heaviest = each.ledgers.most_by_class
+            weighted.append(
+                Weighted(
+                    role,
+                    first,
+                    second,
+                    each.since,
+                    each.equal,
+                    each.least_count,
+                    heaviest,
+                    each.ledgers.most,
+                    unit,
+                )
             )
-            for weighting, each in self.design.weights.items()
-        )
-        return of(self.ledger)._replace(
-            weighted=weighted, scores=self._scores_to_rank.get(name, NO_FINE_COUNTS)
-        )
+        scores = self._scores_to_rank.get(name, NO_FINE_COUNTS)
+        return of(self.ledger, trust)._replace(weighted=tuple(weighted), scores=scores)
+
+    @cached_property
+    def _owed_weights(self) -> dict[Role, Floats]:
+        if not (self.silence and self.silence.doubted):
+            return {}
+
+        def served(ledger: Ledger, since: int) -> History:
+            parts = (self._cases(ledger, version.name, True)[0].mature for version in self._serving)
+            return observable(pooled([part.between(since, FOREVER) for part in parts]))
+
+        return {
+            role: heavier_by(*(served(ledger, each.since) for ledger in (self.ledger, *each.ledgers[:2])))
+            for role, each in self.design.weights.items()
+        }
 
     def _cases(self, ledger: Ledger, name: str, only_served: bool) -> tuple[History, tuple[Shadowing, ...]]:
         """A version's cases and what they shadow, in the plain ledger or a weighted one."""
@@ -203,13 +226,20 @@ class Snapshot:
 
     def _history(self, ledger: Ledger, name: str) -> History:
         values = [ledger.values.get((measure, name), NO_VALUES) for measure in self.monitor.measures]
-        return _history(self.monitor, ledger.cases.get(name, NO_CASES), values, self.frame)
+        return _history(self.monitor, ledger.cases.get(name, NO_CASES), values, self._labelling, self.frame)
+
+    @cached_property
+    def _labelling(self) -> Labelling:
+        monitor, default = self.monitor, self.monitor.default_label
+        default_class = None if default is None else 0 if monitor.task == "numeric" else int(default)
+        # Cases that the design hides are not like the rest, whatever is said of missing labels.
+        at_random = monitor.labels.missing == "at_random" and not self.design.hides_cases
+        return Labelling(monitor.class_count, default_class, at_random)
 
 
 @remembered
-def _history(monitor: Monitor, cases: CaseCounts, values: Sequence[ValueCounts], frame: Frame) -> History:
-    default = monitor.default_label
-    default_class = None if default is None else 0 if monitor.task == "numeric" else int(default)
-    labelling = Labelling(monitor.class_count, default_class, monitor.labels.missing == "at_random")
+def _history(
+    monitor: Monitor, cases: CaseCounts, values: Sequence[ValueCounts], labelling: Labelling, frame: Frame
+) -> History:
     by_measure = dict(zip(monitor.measures, values, strict=True))
     return History(cases, by_measure, monitor.cohort_slots.size, labelling, frame)

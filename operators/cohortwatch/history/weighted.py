@@ -22,14 +22,15 @@ from cohortwatch.aggregates.ledger import (
 )
 from cohortwatch.aggregates.weights import LEVELS, WHOLE, Weighting, whole_weight
 from cohortwatch.confidence.wealth import Floats
-from cohortwatch.history.counts import taken
+from cohortwatch.history.counts import between, taken
+from cohortwatch.history.frame import FOREVER
 from cohortwatch.history.outcomes import UNLABELLED
 from cohortwatch.memo import remembered
 from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.spec import Monitor
 
 _SHAPES = {"cases": CaseCounts, "pairs": PairCounts, "values": ValueCounts, "differences": ValueCounts}
-_ROUNDED_UP = 12 / WHOLE  # the most that storing adds to a squared weight
+_ROUNDED_UP = 1 / WHOLE  # the most that storing adds to a squared weight
 _EQUAL = 1e-6  # relative, for rounding
 
 
@@ -37,15 +38,24 @@ class WeightedLedgers(NamedTuple):
     weights: Ledger
     squared: Ledger
     most: float  # the cases that one can stand for
-    most_by_class: dict[str, Floats]  # by version, and as a share of that
+    most_by_class: Floats  # as a share of that. A new version may not have shown its own yet
+    usual: float  # the same, for the median of the cases that were passed over
 
 
 def weighted_ledgers(monitor: Monitor, ledger: Ledger, weighting: Weighting) -> WeightedLedgers:
     """Cases that were passed over are still in them, each standing for itself."""
     stored = {kind: ledger.aggregates.get(f"{kind}_by_{weighting}", {}) for kind in _SHAPES}
-    heaviest = {name: _heaviest(table, monitor.class_count) for name, table in stored["cases"].items()}
-    most = max((float(by_class.max()) for by_class in heaviest.values()), default=1.0)
-    whole = whole_weight(monitor, weighting)
+    highest, passed_over = np.zeros(monitor.class_count, np.int64), np.zeros(len(LEVELS))
+    by_chance = {} if weighting == "amount" else ledger.aggregates.get("cases_by_chance", {})
+    for table in by_chance.values():
+        rows = (table["slot"] == EVERYONE) & (table["squared"] == 0)
+        np.maximum.at(highest, table["predicted"][rows], table["level"][rows])
+        rows &= (table["label"] == PASSED_OVER) & (table["level"] > 0)
+        passed_over += np.bincount(table["level"][rows], table["amount"][rows], len(LEVELS)) * LEVELS
+    most, whole = float(LEVELS[highest.max()]), whole_weight(monitor, weighting)
+    usual = (
+        LEVELS[np.searchsorted(passed_over.cumsum(), passed_over.sum() / 2)] if passed_over.any() else most
+    )
     tables: list[dict[str, Any]] = [
         {
             kind: {
@@ -55,8 +65,9 @@ def weighted_ledgers(monitor: Monitor, ledger: Ledger, weighting: Weighting) -> 
         }
         for power in (1, 2)
     ]
-    shares = {name: by_class / most for name, by_class in heaviest.items()}
-    return WeightedLedgers(Ledger(**tables[0]), Ledger(**tables[1]), most, shares)
+    return WeightedLedgers(
+        Ledger(**tables[0]), Ledger(**tables[1]), most, LEVELS[highest] / most, usual / most
+    )
 
 
 def without_passed_over(ledger: Ledger) -> Ledger:
@@ -70,9 +81,9 @@ def drawn(table: Any) -> Any:
     return taken(table, ~passed_over) if passed_over.any() else table
 
 
-def by_outcome(ledger: Ledger, classes: int, since: int = ARCHIVE) -> Floats:
+def by_outcome(ledger: Ledger, classes: int, start: int = ARCHIVE, end: int = FOREVER) -> Floats:
     """Of all versions, by predicted class and label code, without the cases that were passed over."""
-    sums = [_by_outcome(table, classes, since) for table in ledger.cases.values()]
+    sums = [_by_outcome(between(table, start, end), classes) for table in ledger.cases.values()]
     return np.asarray(np.sum([np.zeros((classes, UNLABELLED + classes)), *sums], axis=0))
 
 
@@ -84,17 +95,11 @@ def all_equal(cases: Floats, weights: Floats, squared: Floats) -> bool:
 
 
 @remembered
-def _by_outcome(table: CaseCounts, classes: int, since: int) -> Floats:
-    rows = drawn(taken(table, (table.slot == EVERYONE) & (table.bucket >= since)))
+def _by_outcome(table: CaseCounts, classes: int) -> Floats:
+    rows = drawn(taken(table, table.slot == EVERYONE))
     sums = np.zeros((classes, UNLABELLED + classes))
     np.add.at(sums, (rows.predicted, UNLABELLED + rows.label), rows.count)
     return sums
-
-
-def _heaviest(table: dict[str, Ints], classes: int) -> Floats:
-    levels, rows = np.zeros(classes, np.int64), table["slot"] == EVERYONE
-    np.maximum.at(levels, table["predicted"][rows], table["level"][rows])
-    return LEVELS[levels]
 
 
 @remembered
@@ -104,8 +109,6 @@ def _summed(kind: str, columns: Sequence[Ints], most: float, whole: float, power
     begins = np.any([np.diff(key, prepend=key[:1] - 1) for key in keys], axis=0)
     scaled = amount * (LEVELS[level] / most) ** power
     if kind in ("cases", "pairs"):
-        # In whole parts again, so that a version's cases less its pairs leave exactly none.
-        scaled *= WHOLE / whole
-        scaled = (np.rint(scaled) if power == 1 else np.ceil(scaled)) / WHOLE
+        scaled /= whole
     rows, sums = sum_by_key(np.arange(len(begins))[begins][np.cumsum(begins) - 1], scaled)
     return _SHAPES[kind](*(key[rows] for key in keys), sums)

@@ -201,7 +201,7 @@ def _warnings(snapshot: Snapshot, cohorts: dict[str, list[CohortReport]]) -> Ite
     yield from blind_spots.about_intake(monitor, ledger)
     yield from plausibility.about_decisions(ledger.intake)
     yield from blind_spots.about_frame(monitor, ledger, snapshot.frame, snapshot.as_of)
-    yield from designs.about_chances(snapshot)
+    yield from designs.about_design(snapshot)
     yield from label_feed.about_silence(snapshot)
     for name, rows in cohorts.items():
         if snapshot.is_live(name):

@@ -14,7 +14,7 @@ from cohortwatch.comparison.evidence import Evidence
 from cohortwatch.comparison.matches import Match
 from cohortwatch.comparison.overlap import shared_buckets
 from cohortwatch.comparison.paired import Pairs, paired_evidence
-from cohortwatch.comparison.sizes import dropped_during, least_duration, too_small
+from cohortwatch.comparison.sizes import dropped_during, least_duration, too_small, weight_behind
 from cohortwatch.comparison.split import split_evidence
 from cohortwatch.comparison.verdicts import Flags, Judgement, judge
 from cohortwatch.history.frame import FOREVER
@@ -63,17 +63,16 @@ def compare(
     small |= (evidence.cases == 0) & [not is_declared(cohort) for cohort in monitor.cohort_slots.names]
     lapses = lapses_during(snapshot, int(evidence.edges[0]), int(evidence.edges[-1]))
     compared = _judged(monitor, number, rule, metric, match, evidence, small, doubts, lapses)
-    return _unless_dropped(compared, metric, dropped_during(snapshot.ledger, match.versions, evidence))
+    dropped = dropped_during(snapshot.ledger, match.versions, evidence)
+    if not dropped or compared.comparison.verdict != "promote":
+        return compared
+    return _unless_dropped(compared, metric, dropped, weight_behind(metric, evidence, challenger))
 
 
-def _unless_dropped(compared: Compared, metric: Metric, dropped: int) -> Compared:
+def _unless_dropped(compared: Compared, metric: Metric, dropped: int, cases: float) -> Compared:
     """Holds a promotion that the dropped cases could undo, had they all gone against the challenger."""
     comparison = compared.comparison
-    overall = comparison.cohorts[EVERYONE]
-    if (
-        comparison.verdict != "promote"
-        or dropped * metric.span < (overall.worst_lower or 0) * overall.denominator
-    ):
+    if dropped * metric.span < (comparison.cohorts[EVERYONE].worst_lower or 0) * cases:
         return compared
     reason = (
         f"Held, since about {plural(dropped, 'event')} in this window were rejected or came too late to be "

@@ -78,11 +78,9 @@ def rate_columns(
 
 
 def quotient_columns(metric: Metric, observed: Tally) -> tuple[list[int | float], list[int | float]]:
-    """Numerators and denominators. Those of a weighted rate are sums of weights."""
+    """Numerators and denominators. Those of a weighted rate are sums of weights, good to seven digits."""
     if amounts := observed.amounts:
-        total, count = (
-            [float(f"{x:.12g}") for x in sums.tolist()] for sums in (amounts.total, amounts.count)
-        )
+        total, count = ([float(f"{x:.7g}") for x in sums.tolist()] for sums in (amounts.total, amounts.count))
         return [*total], [*count]
     cases, summed = observed.count / metric.weight_of_zero, observed.total / metric.weight_of_zero
     numerator = metric.low * cases + metric.span * summed

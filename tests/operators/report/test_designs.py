@@ -28,7 +28,7 @@ def payments(seed, size=30_000, days=30, miss=0.2):
     return pd.DataFrame({**columns, "chance": chance, "chosen": rng.random(size) < chance})
 
 
-def audit(predictions, labels, keys, label_keys=None, **rest):
+def audit(predictions, labels, keys, label_keys=None, skip_bad_rows=False, **rest):
     config = {
         "name": "payments",
         "maturity": "1d",
@@ -38,7 +38,13 @@ def audit(predictions, labels, keys, label_keys=None, **rest):
         "cohorts": {"region": {"values": ["north", "south"]}},
         **rest,
     }
-    return cohortwatch.audit(predictions, labels[["id", "at", "fraud"]], config=config, as_of="2026-06-01")
+    return cohortwatch.audit(
+        predictions,
+        labels[["id", "at", "fraud"]],
+        config=config,
+        as_of="2026-06-01",
+        skip_bad_rows=skip_bad_rows,
+    )
 
 
 def rows_of(report, version="v1"):
