@@ -1,7 +1,7 @@
 """Put a watch to each cohort of a track."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.history.tally import Tally
 from cohortwatch.instants import DAY
 from cohortwatch.memo import remembered
-from cohortwatch.monitor.cohorts import EVERYONE
+from cohortwatch.monitor.cohorts import EVERYONE, UNKNOWN
 from cohortwatch.monitor.metrics import SCORE_DISTRIBUTION
 from cohortwatch.monitor.spec import Monitor
 
@@ -114,7 +114,10 @@ def incidents_of(snapshot: Snapshot, watch: Watch, track: Track) -> list[Inciden
 def incidents_among(
     snapshot: Snapshot, watch: Watch, sources: Sequence[Source], timeline: Timeline, read: Reader
 ) -> list[Incident]:
-    """In tallies other than the metric's own."""
+    """In tallies of pending cases, other than the metric's own."""
+    # Where attributes are on their way, `unknown` lately holds cases of every cohort.
+    names, awaited = snapshot.monitor.cohort_slots.names, snapshot.monitor.dimensions("attributes")
+    watch = replace(watch, slots=tuple(s for s in watch.slots if UNKNOWN not in map(names[s].get, awaited)))
     since = np.searchsorted(timeline.ends, snapshot.counted_since(watch.metric), "right")
     counts = TrackCounts(watch, sources, timeline, since, read)
     found = _known_episodes(watch, counts.tallies, timeline, 1, since, _clustering(snapshot, watch, sources))

@@ -15,7 +15,7 @@ from benchmarks.study.early import (
     scoring_bug,
 )
 from benchmarks.study.scored import Run, Traffic, fraud_monitor, from_day, log_normal, miss_rate, steady
-from benchmarks.study.world import FNR, SHARES, STRUCK
+from benchmarks.study.world import FNR, REGIONS, SHARES, STRUCK
 from cohortwatch.detection.watches import watches_of
 from cohortwatch.report.build import Reporter
 
@@ -141,3 +141,16 @@ def test_a_healthy_half_year_has_none():
 def test_early_looks_are_paid_for_from_the_monitors_alpha():
     monitor = fraud_monitor(**BUDGETED, changes=[{"metric": FNR}, SCORES])
     assert sum(watch.alpha + 2 * watch.early_alpha for watch in watches_of(monitor)) == pytest.approx(0.05)
+
+
+def test_cases_whose_attributes_are_on_their_way_are_no_shift():
+    """The last region is `unknown`: its own cases are risky, and lately it holds ordinary ones too."""
+    risk = np.zeros((60, len(SHARES)))
+    risk[:56, -1] = 3
+    run = Run.of(np.random.default_rng(12), Traffic(steady(60, 20_000), risk), 30)
+    for source, found in (({}, [{"region": "unknown"}]), ({"from": "attributes"}, [])):
+        keys = {"attributes": {"id": "id"}} if source else {}
+        monitor = fraud_monitor(
+            30, changes=[SCORES], cohorts={"region": {"values": REGIONS[:6], **source}}, **keys
+        )
+        assert [each.cohort for each in findings_on(Reporter(monitor), run, 60)] == found
