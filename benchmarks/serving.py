@@ -63,7 +63,7 @@ def evaluated(cohorts, versions, failing=3):
         return map_labels(monitor, columns, LABELLED, now)
 
     def predictions(version):
-        wrong = random.random(CASES) < np.where(site < failing, 0.5, 0.08)
+        wrong = random.random(CASES) < np.where((site < failing) & (version == 1), 0.6, 0.08)
         own = {"version": pa.repeat(f"v{version}", CASES), "flagged": pa.array(genuine ^ wrong)}
         return map_predictions(monitor, of_version(version) | own, CASES, now)
 

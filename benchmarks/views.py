@@ -1,7 +1,7 @@
 """The status page at the limit of cohorts, and the evidence file: python -m benchmarks.views
 
-A view's time is the CPU time of one request over loopback, the client's included. Each request follows a new
-report, so nothing is served from a cache. The file is opened in Chromium with the network off.
+A view's time is the CPU time of one request over loopback, the client's included. Each request has an address
+of its own, so nothing is served from a cache. The file is opened in Chromium with the network off.
 """
 
 import gzip
@@ -57,9 +57,9 @@ def views(monitor, report, details):
     with serving(monitor) as site:
         for name, query in queries.items():
             times = []
-            for _ in range(1 + ROUNDS):
+            for turn in range(1 + ROUNDS):
                 site.publish(as_fresh(report), details)
-                spent, body = cpu_ms(download, site.port, query)
+                spent, body = cpu_ms(download, site.port, f"{query}&turn={turn}")
                 times.append(spent)
             sizes = (f"{size / 1000:,.0f}" for size in (len(gzip.decompress(body)), len(body)))
             yield [name, *sizes, *(f"{ms:,.0f}" for ms in (median(times[1:]), max(times[1:]), times[0]))]

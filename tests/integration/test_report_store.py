@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cohortwatch.report.trends import trends_of
 from cohortwatch_streams.connections.redis import open_redis
 from cohortwatch_streams.status.reports import KEY, ReportStore, StampedReport
-from tests.operators.report.test_details import evaluated
+from tests.operators.report.test_details import evaluated, of_regions
 from tests.services import Redis
 from tests.streams.serve.samples import ago, monitor, report
 
@@ -79,9 +79,11 @@ def test_a_replica_gets_the_details_of_the_very_report_that_it_has(server):
             await arrival(replica, first)
             stamped = await replica.latest("claims")
             assert stamped.details_for(replace(watched, alpha=0.01)) is None
-            theirs = stamped.details_for(watched)
-            assert theirs.rates(metric, "v2", [0, 2], window) == details.rates(metric, "v2", [0, 2], window)
-            assert trends_of(theirs, metric, [1]) == trends_of(details, metric, [1])
+            theirs, ours = (
+                of_regions(each, None, "medium") for each in (stamped.details_for(watched), details)
+            )
+            assert theirs.rates(metric, [("v2", window)]) == ours.rates(metric, [("v2", window)])
+            assert trends_of(theirs, metric) == trends_of(ours, metric)
 
             # The first release writes only these two fields, and leaves the third as it was.
             second = StampedReport(replace(whole, evaluated_at=ago(0)))

@@ -6,19 +6,20 @@ evaluation, and a `History` remembers its last tally, so each reader narrows or 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from cohortwatch.aggregates.ledger import ARCHIVE
-from cohortwatch.confidence.box import box_level
+from cohortwatch.confidence.box import Histograms, box_level
 from cohortwatch.confidence.wealth import Floats, ratio
 from cohortwatch.history.clusters import WindowDispersion
 from cohortwatch.history.counts import History
 from cohortwatch.history.frame import FOREVER, Frame
 from cohortwatch.history.readings import Readings, readings_of
 from cohortwatch.history.snapshot import Snapshot
+from cohortwatch.history.tally import Tally
 from cohortwatch.instants import DAY, from_datetime
 from cohortwatch.monitor.cohorts import Cohorts
 from cohortwatch.monitor.metrics import Metric
@@ -51,19 +52,6 @@ class Details:
         start = self.frame.rolled(np.array([(end - days * DAY) // bucket * bucket]))
         return window_of(int(start[0]), end)
 
-    def rates(self, metric: str, version: str, slots: Sequence[int], window: Window) -> list[Rate]:
-        """Their intervals hold together with those of the version's other rates over this window."""
-        measured, (start, end) = self.measured[metric], _edges(window)
-        of = measured.metric
-        readings = measured.readings[version].map(
-            lambda history: history.only(slots).where(lambda bucket: (bucket >= start) & (bucket < end))
-        )
-        tallies, labelled, worst = box_histograms(of, readings)
-        dispersion = measured.dispersions[version].at(list(slots)).of(tallies.observed.count)
-        level = box_level(self.monitor.alpha, len(self.measured) * self.monitor.cohort_slots.size)
-        edges = (each.scaled(1 / dispersion).edges(level) for each in (labelled, worst))
-        return rate_columns(of, tallies, next(edges), next(edges), dispersion).rates()
-
     def estimates(self, metric: str, version: str, window: Window) -> tuple[Floats, Floats]:
         """For every slot, and quickly: the denominator, and the estimate or NaN."""
         of, _, _, by_version = self.measured[metric]
@@ -72,6 +60,45 @@ class Details:
         )
         share = np.where(fair.says_something, ratio(fair.total, fair.count), np.nan)
         return observed.count, of.low + of.span * share
+
+
+class Selection:
+    """Some cohorts, for one reader. Finding their rows is the slow part, and serves every metric."""
+
+    def __init__(self, details: Details, cohorts: Sequence[Cohort]) -> None:
+        self.details, self.cohorts = details, cohorts
+        self._slots = details.slots(cohorts)
+        self._narrowed = cache(lambda history: history.only(self._slots))
+
+    def readings(self, metric: str, version: str) -> Readings[History]:
+        return self.details.measured[metric].readings[version].map(self._narrowed)
+
+    def dispersion(self, metric: str, version: str) -> WindowDispersion:
+        return self.details.measured[metric].dispersions[version].at(self._slots)
+
+    def rates(self, metric: str, parts: Sequence[tuple[str, Window]]) -> list[list[Rate]]:
+        """By version and window, then by cohort. The intervals of one version and window hold together."""
+        monitor, of = self.details.monitor, self.details.measured[metric].metric
+        tallies, *histograms = zip(
+            *(box_histograms(of, self._during(metric, *part)) for part in parts), strict=True
+        )
+        dispersion = np.concatenate(
+            [
+                self.dispersion(metric, version).of(own.observed.count)
+                for (version, _), own in zip(parts, tallies, strict=True)
+            ]
+        )
+        level = box_level(monitor.alpha, len(self.details.measured) * monitor.cohort_slots.size)
+        labelled, worst = (Histograms.joined(each).scaled(1 / dispersion).edges(level) for each in histograms)
+        joined = Readings(*map(Tally.joined, zip(*tallies, strict=True)))
+        rates, size = rate_columns(of, joined, labelled, worst, dispersion).rates(), len(self._slots)
+        return [rates[first : first + size] for first in range(0, len(rates), size)]
+
+    def _during(self, metric: str, version: str, window: Window) -> Readings[History]:
+        start, end = _edges(window)
+        return self.readings(metric, version).map(
+            lambda history: history.where(lambda bucket: (bucket >= start) & (bucket < end))
+        )
 
 
 def details_of(

@@ -13,12 +13,13 @@ from cohortwatch.history.readings import Readings
 from cohortwatch.history.tally import Tally
 from cohortwatch.instants import DAY, HOUR, MINUTE, SECOND, WEEK, format_duration, to_datetime
 from cohortwatch.monitor.metrics import Metric
-from cohortwatch.report.details import Details
+from cohortwatch.report.details import Selection
 from cohortwatch.report.model import Series
 from cohortwatch.report.series import MONDAY, KnownEdges, points_of, series_at
 
 _LENGTHS = [SECOND, 5 * SECOND, MINUTE, 5 * MINUTE, HOUR, 6 * HOUR, DAY, WEEK, 4 * WEEK]
 _MOST_POINTS, _LEAST_POINTS = 120, 6
+_MOST_POINTS_OF_ALL = 360  # in shorter periods, of the versions that ran side by side
 _ENOUGH = 30  # cases in a period's denominator; with fewer, a chart shows mostly noise
 
 
@@ -26,26 +27,32 @@ class _Periods(NamedTuple):
     length: int
     first: int  # where the first one starts
 
+    def latest(self, count: int, end: int) -> "_Periods":
+        return _Periods(self.length, int(self.edges(end)[:-1][-max(count, _LEAST_POINTS) :][0]))
+
     def edges(self, end: int) -> Ints:
         return np.append(np.arange(self.first, end, self.length), end)
 
 
-def trends_of(details: Details, metric: str, slots: Sequence[int]) -> list[list[Series]]:
-    """For each slot, every version over all history, and then lately in shorter periods if cases allow."""
-    of, _, dispersions, by_version = details.measured[metric]
+def trends_of(selection: Selection, metric: str) -> list[list[Series]]:
+    """For each cohort, every version over all history, and then lately in shorter periods if cases allow."""
+    details, cohorts = selection.details, selection.cohorts
+    of, _, _, by_version = details.measured[metric]
     spans = {name: span for name, each in by_version.items() if (span := _dated_span(each.observed))}
     if not spans:
-        return [[] for _ in slots]
-    narrowed = {name: by_version[name].map(lambda history: history.only(slots)) for name in spans}
+        return [[] for _ in cohorts]
+    narrowed = {name: selection.readings(metric, name) for name in spans}
     start, end = min(first for first, _ in spans.values()), max(last for _, last in spans.values())
     # Cases in a unit of time, of the version that had most for as long as it ran.
     paces = [narrowed[name].observed.totals(of, start).count / (b - a) for name, (a, b) in spans.items()]
+    side_by_side = sum(last - first for first, last in spans.values()) / (end - start)
+    lately = min(round(_MOST_POINTS_OF_ALL / side_by_side), _MOST_POINTS)
     wanted, choices = defaultdict[_Periods, list[int]](list), list(_choices(details.frame, start, end))
     for row, pace in enumerate(np.max(paces, axis=0).tolist()):
-        for periods in _suited(choices, start, end, pace):
+        for periods in _suited(choices, start, end, pace, lately):
             wanted[periods].append(row)
 
-    trends: list[list[Series]] = [[] for _ in slots]
+    trends: list[list[Series]] = [[] for _ in cohorts]
     for periods in sorted(wanted, reverse=True):
         rows, edges = wanted[periods], periods.edges(end)
         parts = {
@@ -53,8 +60,10 @@ def trends_of(details: Details, metric: str, slots: Sequence[int]) -> list[list[
             for name, span in spans.items()
             if len(own := _around(edges, *span)) > 1
         }
-        chosen = np.array(slots)[rows]
-        widening = [dispersions[name].at(chosen).by_point(t.observed.count) for name, (_, t) in parts.items()]
+        widening = [
+            selection.dispersion(metric, name).at(rows).by_point(t.observed.count)
+            for name, (_, t) in parts.items()
+        ]
         points = points_of(
             of,
             Readings(*map(Tally.joined, zip(*(tallies for _, tallies in parts.values()), strict=True))),
@@ -65,8 +74,7 @@ def trends_of(details: Details, metric: str, slots: Sequence[int]) -> list[list[
         for name, (own, _) in parts.items():
             starts, period = list(map(to_datetime, own[:-1].tolist())), _name(periods.length)
             for row in rows:
-                cohort = details.monitor.cohort_slots.names[slots[row]]
-                trends[row].append(series_at(points, at, starts, name, cohort, metric, period))
+                trends[row].append(series_at(points, at, starts, name, cohorts[row], metric, period))
                 at += len(starts)
     return trends
 
@@ -97,12 +105,13 @@ def _choices(frame: Frame, start: int, end: int) -> Iterator[_Periods]:
             yield _Periods(length, first)
 
 
-def _suited(choices: Sequence[_Periods], start: int, end: int, pace: float) -> set[_Periods]:
+def _suited(choices: Sequence[_Periods], start: int, end: int, pace: float, lately: int) -> set[_Periods]:
     whole = [each for each in choices if each.first <= start]
     drawable = [each for each in whole if end - start >= _LEAST_POINTS * each.length] or whole[:1]
     filled = [each for each in choices if each.length * pace >= _ENOUGH]
     overall = next((each for each in drawable if each in filled), drawable[-1])
-    return {overall, *[each for each in filled if each.length < overall.length][-1:]}
+    shorter = [each for each in filled if each.length < overall.length][-1:]
+    return {overall, *(each.latest(lately, end) for each in shorter)}
 
 
 def _name(length: int) -> str:

@@ -1,6 +1,7 @@
 """Numbers, cohorts and windows as the report's sentences spell them."""
 
 from collections.abc import Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from math import floor, log10
 
 from cohortwatch.instants import DAY, format_instant, from_datetime, to_datetime
@@ -39,9 +40,10 @@ def margin(metric: Metric, value: float) -> str:
 
 
 def signed_range(metric: Metric, lower: float, upper: float) -> str:
+    """Rounded outward, so that what is printed still covers."""
     scale, unit = (100, " points") if metric.counts else (1, "")
-    lower_text, upper_text = ("+" * (edge >= 0) + _digits(scale * edge) for edge in (lower, upper))
-    return f"{lower_text} to {upper_text}{unit}"
+    edges = _rounded(scale * lower, ROUND_FLOOR), _rounded(scale * upper, ROUND_CEILING)
+    return " to ".join("+" * (edge >= 0) + _digits(edge) for edge in edges) + unit
 
 
 def plural(count: float, noun: str) -> str:
@@ -51,6 +53,11 @@ def plural(count: float, noun: str) -> str:
 def listing(names: Sequence[str], most: int = 5) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return "; ".join(names[:most]) + rest
+
+
+def _rounded(value: float, direction: str) -> float:
+    """To the digits that `_digits` prints."""
+    return float(Context(max(3, len(str(int(abs(value))))), direction).create_decimal(f"{value:.9g}"))
 
 
 def _digits(value: float) -> str:

@@ -10,6 +10,7 @@ import pytest
 from cohortwatch import audit
 from cohortwatch.instants import DAY, from_datetime
 from cohortwatch.monitor.parse import parse_monitor
+from cohortwatch.report.details import Selection
 from cohortwatch.report.model import Report, Window
 from cohortwatch.report.trends import trends_of
 
@@ -61,6 +62,10 @@ def evaluated(world):
     return monitor, Report(**fields), report.details
 
 
+def of_regions(details, *regions):
+    return Selection(details, [{"region": region} if region else {} for region in regions])
+
+
 def misses(world, version, region, start, end):
     rows = cases(world).filter("genuine", "labelled", version=version, region=region)
     rows = rows.filter(pl.col("at") >= start, pl.col("at") < end)
@@ -74,7 +79,7 @@ def test_a_window_over_everything_has_the_rates_of_the_report(world):
         slot = monitor.cohort_slots.names.index(row.cohort)
         for metric, theirs in row.metrics.items():
             everything = Window(start=None, end=None)
-            (ours,) = details.rates(metric, row.version, [slot], everything)
+            ((ours,),) = Selection(details, [row.cohort]).rates(metric, [(row.version, everything)])
             for field in "numerator", "denominator", "estimate", "adjusted", "dispersion":
                 assert getattr(ours, field) == pytest.approx(getattr(theirs, field))
             for field in "lower", "upper", "worst_lower", "worst_upper":
@@ -91,13 +96,13 @@ def test_a_window_holds_just_its_cases(world, days):
     window = details.last(days, "false_negative_rate")
     assert window.end == report.frame.end
     assert timedelta(days) <= window.end - window.start < timedelta(days + 1)
-    for version in "v1", "v2":
-        rates = details.rates("false_negative_rate", version, [1, 2, 3], window)
+    parts = of_regions(details, *REGIONS).rates("false_negative_rate", [("v1", window), ("v2", window)])
+    for version, rates in zip(("v1", "v2"), parts, strict=True):
         counted = [misses(world, version, region, window.start, window.end) for region in REGIONS]
         assert [(rate.numerator, rate.denominator) for rate in rates] == counted
 
     recent = details.last(days, "flag_rate")
-    (flags,) = details.rates("flag_rate", "v1", [0], recent)
+    ((flags,),) = of_regions(details, None).rates("flag_rate", [("v1", recent)])
     assert recent.end >= NOW
     assert flags.denominator == len(cases(world).filter(pl.col("at") >= recent.start, version="v1"))
 
@@ -105,7 +110,7 @@ def test_a_window_holds_just_its_cases(world, days):
 @pytest.mark.parametrize("world", WORLDS)
 def test_each_point_of_a_trend_holds_just_its_cases_and_small_cohorts_get_long_periods(world):
     _, report, details = evaluated(world)
-    trends = dict(zip(REGIONS, trends_of(details, "false_negative_rate", [1, 2, 3]), strict=True))
+    trends = dict(zip(REGIONS, trends_of(of_regions(details, *REGIONS), "false_negative_rate"), strict=True))
     periods = {region: {series.period for series in own} for region, own in trends.items()}
     assert periods == {"large": {"week", "day"}, "medium": {"week"}, "small": {"28d"}}
     oldest = report.frame.end.replace(hour=0) - timedelta(400)
@@ -121,7 +126,9 @@ def test_each_point_of_a_trend_holds_just_its_cases_and_small_cohorts_get_long_p
 @pytest.mark.parametrize("world", WORLDS)
 def test_a_trend_agrees_with_the_series_of_the_report(world):
     _, report, details = evaluated(world)
-    ours = next(series for series in trends_of(details, "accuracy", [1])[0] if series.period == "week")
+    ours = next(
+        series for series in trends_of(of_regions(details, "large"), "accuracy")[0] if series.period == "week"
+    )
     about = ("version", "cohort", "metric", "period")
     (theirs,) = (s for s in report.series if all(getattr(s, key) == getattr(ours, key) for key in about))
     for field in "start", "estimate", "lower", "worst_upper":

@@ -11,6 +11,7 @@ from cohortwatch.aggregates.ledger import Ledger
 from cohortwatch.instants import DAY, SECOND, from_datetime
 from cohortwatch.monitor.parse import parse_monitor
 from cohortwatch.report.build import Reporter
+from cohortwatch.report.details import Selection
 from cohortwatch_streams.demo.claims import MONITOR_FILE, Simulation
 
 NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)
@@ -142,6 +143,13 @@ def incident():
         changes=[{"metric": "accuracy"}],
         comparisons=[{"incumbent": "v1", "challenger": "v2", "metric": "accuracy", "tolerance": 0.05}],
     )
+
+
+def lately(report, region):
+    """What the core gives as v1's miss rate over the last 30 days."""
+    metric = "false_negative_rate"
+    selection = Selection(report.details, [{"region": region}])
+    return selection.rates(metric, [("v1", report.details.last(30, metric))])[0][0]
 
 
 def views():

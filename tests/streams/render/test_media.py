@@ -17,7 +17,7 @@ import cohortwatch
 from cohortwatch_streams.render.page.evidence import evidence_file
 from tests.services import install
 from tests.streams.render.browsers import squeezed
-from tests.streams.render.reports import NOW, claims, demo_report, empty_report, incident, views
+from tests.streams.render.reports import NOW, claims, demo_report, empty_report, incident, lately, views
 from tests.streams.serve.samples import monitor
 
 AXE = "axe-core@4.14.1"
@@ -89,7 +89,7 @@ def test_a_file_has_every_view_with_no_network(screen, tmp_path):
     page.get_by_label("Order").select_option("name")
     names = sorted(f"region=district {number}" for number in range(40) if "3" in str(number))
     expect(page.locator("tbody tr:visible th > a:first-child")).to_have_text(names)
-    (recent,) = report.details.rates("false_negative_rate", "v1", [34], report.details.last(30, "accuracy"))
+    recent = lately(report, "district 33")
     expect(page.locator("tr", has_text="district 33")).to_contain_text(
         f"{recent.numerator} of {recent.denominator}"
     )

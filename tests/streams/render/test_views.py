@@ -16,7 +16,7 @@ from cohortwatch import audit
 from cohortwatch.monitor.parse import parse_monitor
 from cohortwatch_streams.render.page.addresses import Links
 from tests.streams.render.browsers import squeezed
-from tests.streams.render.reports import MARKUP, claims, incident
+from tests.streams.render.reports import MARKUP, claims, incident, lately
 
 FNR = "false_negative_rate"
 NORTH = "?view=cohort&cohort.region=north"
@@ -66,7 +66,7 @@ def test_a_recent_window_shows_what_all_history_hides(reader):
     reader.watch(watched, report)
     (row,) = (row for row in report.cohorts if (row.version, row.cohort) == ("v1", {"region": "north"}))
     whole = row.metrics[FNR]
-    (recent,) = report.details.rates(FNR, "v1", [1], report.details.last(30, FNR))
+    recent = lately(report, "north")
     assert whole.estimate < 0.2 < 0.4 < recent.estimate
     reader.sees(f"{whole.numerator} of {whole.denominator:,} {whole.estimate:.1%}")
     reader.follow("Last 30 days")
@@ -106,7 +106,7 @@ def test_an_alert_for_a_finding_that_has_resolved_still_opens_it(reader):
         "No longer holds",
         "region east",
         f"{span.resolved:%Y-%m-%d} 00:00 UTC",
-        but_not=["cohortwatch explain"],
+        but_not=["Silence this", "From the runbook"],
     )
     reader.open("?view=history")
     reader.sees(f"{span.opened:%Y-%m-%d} 00:00 UTC", "outside its budget for region east", "not yet")

@@ -1,6 +1,6 @@
 """A finding in the short answers of its card: what was measured, against what, and how sure it is."""
 
-from cohortwatch.report.model import Finding, Report
+from cohortwatch.report.model import Finding, MetricInfo, Report
 from cohortwatch_streams.render.wording import Scale, duration, metric_named, plural
 
 
@@ -19,12 +19,16 @@ def measured(report: Report, finding: Finding) -> str:
 def against(report: Report, finding: Finding) -> str:
     metric, reference = metric_named(report, finding.metric), finding.reference
     if finding.kind == "comparison":
-        return f"a gain where a loss of {Scale(metric, gain=True).limit(finding.limit or 0)} is tolerated"
+        return f"as the challenger's gain, where {tolerated(metric, finding.limit)}"
     if reference is None:
         return f"against a budget of {Scale(metric).limit(finding.limit or 0)}"
     counts = Scale(metric).counts(reference.numerator, reference.denominator)
     level = "the rate" if reference.estimate is None else Scale(metric).value(reference.estimate)
     return f"against {level} ({counts}) of {reference.name}"
+
+
+def tolerated(metric: MetricInfo, loss: float | None) -> str:
+    return f"{f'a loss of up to {Scale(metric, gain=True).limit(loss)}' if loss else 'no loss'} is tolerated"
 
 
 def sureness(finding: Finding) -> str:

@@ -1,12 +1,16 @@
 """What `charts.js` draws: a metric period by period, at one or two lengths of period."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from cohortwatch.instants import SECOND, parse_duration
 from cohortwatch.report.model import Forecast, MetricInfo, Series, Window
 from cohortwatch_streams.render.wording import Scale, duration
 
+_DIGITS = 6  # of a metric's whole range; more would only make a chart larger
 _COLUMNS = ("estimate", "lower", "upper", "worst_lower", "worst_upper")
 
 
@@ -16,18 +20,22 @@ def trend_chart(
     colours: Mapping[str, str],
     limits: Sequence[float],
 ) -> dict[str, Any] | None:
-    """None if there is nothing to draw."""
+    """None if there is nothing to draw. What is undefined is NaN, and so null in JSON."""
+    decimals = _DIGITS - math.floor(math.log10(metric.high - metric.low))
     by_period: dict[str, list[dict[str, Any]]] = {}
     for each in series:
         if any(each.denominator):
-            line = {"name": each.version, "colour": colours[each.version]}
-            starts = {"start": [int(start.timestamp()) for start in each.start]}
-            counts = {
+            rounded = np.array([getattr(each, name) for name in _COLUMNS], float).round(decimals)
+            line = {
+                "name": each.version,
+                "colour": colours[each.version],
+                "start": [int(start.timestamp()) for start in each.start],
                 "numerator": list(map(round, each.numerator)),
                 "denominator": list(map(round, each.denominator)),
             }
-            columns = {name: list(map(_short, getattr(each, name))) for name in _COLUMNS}
-            by_period.setdefault(each.period, []).append(line | starts | counts | columns)
+            by_period.setdefault(each.period, []).append(
+                line | dict(zip(_COLUMNS, rounded.tolist(), strict=True))
+            )
     if not by_period:
         return None
     lengths = {period: {"day": "1d", "week": "1w"}.get(period, period) for period in by_period}
@@ -61,12 +69,7 @@ def with_forecasts(
         return chart
     span = {"start": window.start.timestamp(), "end": window.end.timestamp()}
     ahead = [
-        span | {"colour": colours[version]} | {name: _short(getattr(each, name)) for name in _COLUMNS[:3]}
+        span | {"colour": colours[version]} | {name: getattr(each, name) for name in _COLUMNS[:3]}
         for version, each in forecasts.items()
     ]
     return chart | {"forecasts": ahead}
-
-
-def _short(value: float | None) -> float | None:
-    """Five significant digits halve a chart's size, and no reader sees more."""
-    return float(f"{value:.5g}") if value is not None else None

@@ -1,15 +1,15 @@
 """A report's rates and trends by cohort, version and window. Each is looked up or asked of the core."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby
 from operator import attrgetter
 
 import numpy as np
 
 from cohortwatch.confidence.wealth import Floats
-from cohortwatch.report.details import Details
+from cohortwatch.report.details import Details, Selection
 from cohortwatch.report.model import Cohort, CohortReport, Finding, MetricInfo, Rate, Report, Series, Window
 from cohortwatch.report.trends import trends_of
 from cohortwatch_streams.render import wording
@@ -29,7 +29,10 @@ class Figures:
     def __init__(self, report: Report, details: Details | None) -> None:
         self.report, self._details = report, details if details and details.measured else None
         self._rows = {name: list(rows) for name, rows in groupby(report.cohorts, attrgetter("version"))}
+        self._spans = {version.name: version.window for version in report.versions}
         self._indexes: dict[str, dict[Key, CohortReport]] = {}
+        self._searched = cache(self._search)
+        self._selected: Selection | None = None
 
     @cached_property
     def versions(self) -> list[str]:
@@ -74,33 +77,46 @@ class Figures:
 
     def cuts(self, version: str, window: Window | None) -> bool:
         """Whether the window leaves out any of the version's cases. If not, the report's own rates hold."""
-        starts = [each.window.start for each in self.report.versions if each.name == version]
-        return window is not None and self._details is not None and _any_before(starts, window)
+        return bool(window and self._details and _any_before([self._spans[version].start], window))
+
+    def reaches(self, version: str, window: Window) -> bool:
+        end = self._spans[version].end
+        return end is not None and (window.start is None or end > window.start)
 
     def rows(self, version: str) -> list[CohortReport]:
         return self._rows[version]
 
     def rows_of(self, version: str, cohorts: Sequence[Cohort]) -> list[CohortReport]:
         """Without the cohorts of which the version has no row."""
-        if (
-            len(cohorts) == 1 and version not in self._indexes
-        ):  # an index takes ten times as long as one search
-            return [row for row in self._rows[version] if row.cohort == cohorts[0]]
+        if len(cohorts) == 1 and version not in self._indexes:  # an index takes as long as ten searches
+            return self._searched(version, key_of(cohorts[0]))
         if version not in self._indexes:
             self._indexes[version] = {key_of(row.cohort): row for row in self._rows[version]}
         return [row for cohort in cohorts if (row := self._indexes[version].get(key_of(cohort)))]
 
-    def rates(self, metric: str, rows: Sequence[CohortReport], window: Window | None) -> list[Rate]:
-        """For rows of one version."""
-        if self._details and window and rows and self.cuts(rows[0].version, window):
-            return self._details.rates(metric, rows[0].version, self._slots([r.cohort for r in rows]), window)
-        return [row.metrics[metric] for row in rows]
+    def rates(
+        self, metric: str, cohorts: Sequence[Cohort], parts: Sequence[tuple[str, Window | None]]
+    ) -> Iterator[list[tuple[CohortReport, Rate]]]:
+        """For each version and window, those of the cohorts that the version has."""
+        cut = [(version, window) for version, window in parts if window and self.cuts(version, window)]
+        asked = (
+            dict(zip(cut, self._selection(cohorts).rates(metric, cut), strict=True))
+            if cut and cohorts
+            else {}
+        )
+        places = {key_of(cohort): place for place, cohort in enumerate(cohorts)}
+        for version, window in parts:
+            own = asked.get((version, window)) if window else None
+            yield [
+                (row, own[places[key_of(row.cohort)]] if own else row.metrics[metric])
+                for row in self.rows_of(version, cohorts)
+            ]
 
     def estimates(self, metric: str, version: str, window: Window | None) -> tuple[Floats, Floats]:
         """Enough to sort all the version's rows by: denominators, and estimates or NaN."""
         rows = self._rows[version]
         if self._details and window and self.cuts(version, window):
-            slots = self._slots([row.cohort for row in rows])
+            slots = self._details.slots([row.cohort for row in rows])
             denominators, estimates = self._details.estimates(metric, version, window)
             return denominators[slots], estimates[slots]
         rates, info = [row.metrics[metric] for row in rows], wording.metric_named(self.report, metric)
@@ -109,13 +125,19 @@ class Figures:
 
     def trends(self, metric: MetricInfo, cohorts: Sequence[Cohort]) -> list[list[Series]]:
         if self._details and metric.name in self._details.measured:
-            return trends_of(self._details, metric.name, self._slots(cohorts))
+            return trends_of(self._selection(cohorts), metric.name)
         own = [series for series in self.report.series if series.metric == metric.name]
         return [[series for series in own if series.cohort == cohort] for cohort in cohorts]
 
-    def _slots(self, cohorts: Sequence[Cohort]) -> list[int]:
+    def _search(self, version: str, key: Key) -> list[CohortReport]:
+        cohort = dict(key)
+        return [row for row in self._rows[version] if row.cohort == cohort]
+
+    def _selection(self, cohorts: Sequence[Cohort]) -> Selection:
         assert self._details is not None
-        return self._details.slots(cohorts)
+        if self._selected is None or self._selected.cohorts != cohorts:
+            self._selected = Selection(self._details, cohorts)
+        return self._selected
 
 
 def _any_before(starts: Sequence[datetime | None], window: Window) -> bool:

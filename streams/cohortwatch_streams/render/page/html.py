@@ -63,6 +63,14 @@ def _templates() -> "Environment":
     modules = addresses, answers, attention, incidents, ordering, prose, runbook, sections, wording
     templates.globals.update({module.__name__.rpartition(".")[2]: module for module in modules})
     templates.globals.update(asset=asset, digest=digest, term=prose.term, plural=wording.plural)
-    filters = prose.name, prose.plain, prose.explained, prose.time, prose.span, wording.capitalised
+    filters = (
+        prose.name,
+        prose.cohort_name,
+        prose.plain,
+        prose.explained,
+        prose.time,
+        prose.span,
+        wording.capitalised,
+    )
     templates.filters.update({function.__name__: function for function in filters})
     return templates

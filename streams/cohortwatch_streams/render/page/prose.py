@@ -2,10 +2,11 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from markupsafe import Markup, escape
 
-from cohortwatch.report.model import Window
+from cohortwatch.report.model import Cohort, Window
 from cohortwatch_streams.render.table import printable
 
 # Each term: what it matches in the report's sentences, and what it means.
@@ -65,9 +66,16 @@ def span(window: Window) -> str:
     return f"{start} {end}".strip() or "of any time"
 
 
+@lru_cache(maxsize=1 << 14)
 def name(text: str) -> Markup:
     """A user's word, which then neither hides nor reorders the words around it."""
     return Markup("<bdi>{}</bdi>").format(printable(text))
+
+
+def cohort_name(cohort: Cohort) -> Markup:
+    return Markup(
+        ", ".join(f"{name(dimension)}={name(value)}" for dimension, value in cohort.items()) or "Everyone"
+    )
 
 
 def plain(text: str) -> Markup:

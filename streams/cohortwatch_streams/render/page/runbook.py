@@ -14,7 +14,7 @@ def whole() -> Markup:
 
     html = MarkdownIt().enable("table").render(files(__package__).joinpath("runbook.md").read_text("utf-8"))
     html = re.sub(r"<h2>(\w+)</h2>", lambda title: f'<h2 id="{title[1].lower()}">{title[1]}</h2>', html)
-    return Markup(html)
+    return Markup(html.replace("<table>", '<table class="list">'))
 
 
 def section(alert: str, runbook: str) -> Markup:

@@ -1,5 +1,6 @@
 """The rows of each forest plot: across cohorts, across the windows of one cohort, and of a comparison."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from cohortwatch.report.model import (
     CohortReport,
     Comparison,
     Finding,
+    Forecast,
     Gain,
     MetricInfo,
     Rate,
@@ -28,7 +30,7 @@ from cohortwatch_streams.render.page.ordering import concern_of
 from cohortwatch_streams.render.wording import Scale, plural
 
 _COLOURS = 5
-_LATELY = {"budget": "lately outside budget", "gap": "lately far from others", "change": "lately changed"}
+_TROUBLE = {"budget": "outside budget", "gap": "far from others", "change": "changed"}
 _GAIN_TAGS = {"better": Tag("better", "promote"), "worse": Tag("worse", "reject")}
 
 
@@ -52,20 +54,16 @@ class Tables:
     def colours(self) -> dict[str, str]:
         return {each.name: f"version-{at % _COLOURS}" for at, each in enumerate(self._report.versions)}
 
-    def rate_rows(self, metric: MetricInfo, rows: Sequence[CohortReport], window: Window | None) -> list[Row]:
-        """For rows of one version."""
-        rates = self.figures.rates(metric.name, rows, window)
-        return [self._rate_row(metric, row, rate) for row, rate in zip(rows, rates, strict=True)]
-
     def across_cohorts(
         self, metric: MetricInfo, versions: Sequence[str], cohorts: Sequence[Cohort], window: Window | None
     ) -> list[Row]:
         """Each cohort with its versions together."""
         places = {key_of(cohort): place for place, cohort in enumerate(cohorts)}
-        parts = (self.rate_rows(metric, self.figures.rows_of(name, cohorts), window) for name in versions)
-        return sorted(
-            (row for part in parts for row in part), key=lambda row: places[key_of(row.cohort or {})]
+        parts = self.figures.rates(metric.name, cohorts, [(version, window) for version in versions])
+        rates = sorted(
+            (each for part in parts for each in part), key=lambda each: places[key_of(each[0].cohort)]
         )
+        return [self._rate_row(metric, row, rate) for row, rate in rates]
 
     def standings(
         self, metric: MetricInfo, version: str, window: Window | None
@@ -79,9 +77,8 @@ class Tables:
     def panels(self, cohorts: Sequence[Cohort]) -> list[list[Panel]]:
         """For each cohort, every metric. The core is asked about all at once, which is much quicker."""
         panels: list[list[Panel]] = [[] for _ in cohorts]
-        rows = {version: self.figures.rows_of(version, cohorts) for version in self.figures.versions}
         for metric in self._report.metrics:
-            lines = self._across_windows(metric, rows)
+            lines = self._across_windows(metric, cohorts)
             for own, cohort, series in zip(
                 panels, cohorts, self.figures.trends(metric, cohorts), strict=True
             ):
@@ -114,29 +111,31 @@ class Tables:
             few=gain.denominator < wording.FEW,
         )
 
-    def _across_windows(
-        self, metric: MetricInfo, rows: dict[str, list[CohortReport]]
-    ) -> dict[Key, list[Row]]:
-        lines: dict[Key, list[Row]] = {}
-        several = len(self._report.versions) > 1
-        for version, own in rows.items():
-            for name in self.figures.windows:
-                window = self.figures.window(metric.name, name)
-                if window and not self.figures.cuts(version, window):
-                    continue
-                label = f"{version}, " * several + window_title(name).lower()
-                for row in self.rate_rows(metric, own, window):
-                    ended = window and isinstance(row.values, Rate) and not row.values.denominator
-                    if not ended or version == self.figures.versions[0]:
-                        line = replace(row, cohort=None, label=label, tags=[])
-                        lines.setdefault(key_of(row.cohort or {}), []).append(line)
-            for entry in own:
-                if line_ahead := self._forecast_row(metric, entry, f"{version}, " * several + "forecast"):
-                    lines[key_of(entry.cohort)].append(line_ahead)
+    def _across_windows(self, metric: MetricInfo, cohorts: Sequence[Cohort]) -> dict[Key, list[Row]]:
+        """A version has the windows that leave out some of its cases but not all, and then its forecast."""
+        figures, lines = self.figures, defaultdict[Key, list[Row]](list)
+        windows = {window_title(name).lower(): figures.window(metric.name, name) for name in figures.windows}
+        parts = {
+            (version, title): (version, window)
+            for version in figures.versions
+            for title, window in windows.items()
+            if window is None or (figures.cuts(version, window) and figures.reaches(version, window))
+        }
+        for (version, title), rates in zip(
+            parts, figures.rates(metric.name, cohorts, [*parts.values()]), strict=True
+        ):
+            of_version = f"{version}, " if len(self._report.versions) > 1 else ""
+            for row, rate in rates:
+                own = lines[key_of(row.cohort)]
+                own.append(
+                    replace(self._rate_row(metric, row, rate), cohort=None, label=of_version + title, tags=[])
+                )
+                if rate.forecast:
+                    own.append(self._forecast_row(metric, row, rate.forecast, f"{of_version}forecast"))
         return lines
 
     def _rate_row(self, metric: MetricInfo, row: CohortReport, rate: Rate) -> Row:
-        findings = self._findings(metric, row)
+        findings, lately = self._findings(metric, row), "lately " if self._report.maturity else ""
         return Row(
             cohort=row.cohort,
             label=row.version if len(self._report.versions) > 1 else "",
@@ -145,16 +144,14 @@ class Tables:
             colour=self.colours[row.version],
             limits=_budget(metric, row.cohort),
             tags=[
-                Tag(f"{f.certainty}: {_LATELY[f.kind]}", f.certainty, self._links.to(finding=f.id))
+                Tag(f"{f.certainty}: {lately}{_TROUBLE[f.kind]}", f.certainty, self._links.to(finding=f.id))
                 for f in findings
             ],
             note=wording.caveat(row, metric, rate),
             few=wording.too_few(metric, rate),
         )
 
-    def _forecast_row(self, metric: MetricInfo, row: CohortReport, label: str) -> Row | None:
-        if (forecast := row.metrics[metric.name].forecast) is None:
-            return None
+    def _forecast_row(self, metric: MetricInfo, row: CohortReport, forecast: Forecast, label: str) -> Row:
         record = f"its range held {forecast.held} of {plural(forecast.checks, 'time')}"
         return Row(
             cohort=None,

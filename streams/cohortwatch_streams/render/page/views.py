@@ -185,7 +185,9 @@ class Views:
             Scale(metric),
             [row.cohort for row in rows],
             self.tables.standings(metric, version, window),
-            lambda places: self.tables.rate_rows(metric, [rows[at] for at in places], window),
+            lambda places: self.tables.across_cohorts(
+                metric, [version], [rows[at].cohort for at in places], window
+            ),
         )
         return self._render(
             "cohorts",
@@ -312,8 +314,12 @@ class Views:
         order = ordered(
             "concern", [row.cohort for row in rows], *self.tables.standings(metric, finding.version, window)
         )
-        chosen = [rows[at] for at in order if at][:_OF_MOST_CONCERN]
-        return Forest(Scale(metric), self.tables.rate_rows(metric, chosen, window)) if chosen else None
+        chosen = [rows[at].cohort for at in order if at][:_OF_MOST_CONCERN]
+        return (
+            Forest(Scale(metric), self.tables.across_cohorts(metric, [finding.version], chosen, window))
+            if chosen
+            else None
+        )
 
     def _about(self, cohort: Cohort, panels: Sequence[Panel]) -> dict[str, Any]:
         rows = [row for version in self.figures.versions for row in self.figures.rows_of(version, [cohort])]
