@@ -83,6 +83,7 @@ def test_a_replica_gets_the_details_of_the_very_report_that_it_has(server):
                 of_regions(each, None, "medium") for each in (stamped.details_for(watched), details)
             )
             assert theirs.rates(metric, [("v2", window)]) == ours.rates(metric, [("v2", window)])
+            assert theirs.details.bands("v2", {}) == details.bands("v2", {})
             assert trends_of(theirs, metric) == trends_of(ours, metric)
 
             # The first release writes only these two fields, and leaves the third as it was.

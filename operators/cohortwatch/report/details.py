@@ -25,7 +25,8 @@ from cohortwatch.monitor.cohorts import Cohorts
 from cohortwatch.monitor.metrics import Metric
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.model import Cohort, Rate, Window
-from cohortwatch.report.rates import box_histograms, rate_columns
+from cohortwatch.report.rates import box_histograms, quotient_columns, rate_columns
+from cohortwatch.report.score_bands import ScoreBands, score_bands
 from cohortwatch.report.words import window_of
 
 
@@ -36,11 +37,26 @@ class Measured(NamedTuple):
     readings: dict[str, Readings[History]]
 
 
+class Band(NamedTuple):
+    """One cohort's cases between two scores. An open end, or what is undefined, is None."""
+
+    low: float | None
+    high: float | None
+    earlier: int
+    recent: int
+    labelled: int
+    earlier_share: float | None
+    recent_share: float | None
+    mean_score: float | None
+    positive_share: float | None
+
+
 @dataclass(frozen=True, eq=False)
 class Details:
     monitor: Monitor
     frame: Frame
     measured: dict[str, Measured]  # by the metric's name
+    scores: dict[str, ScoreBands]  # of the live versions that have any
 
     def slots(self, cohorts: Sequence[Cohort]) -> list[int]:
         slots = _slots_by_cohort(self.monitor.cohort_slots)
@@ -52,14 +68,27 @@ class Details:
         start = self.frame.rolled(np.array([(end - days * DAY) // bucket * bucket]))
         return window_of(int(start[0]), end)
 
+    def bands(self, version: str, cohort: Cohort) -> list[Band]:
+        scores, (slot,) = self.scores[version], self.slots([cohort])
+        earlier, recent, labelled = (each[slot] for each in (scores.earlier, scores.recent, scores.labelled))
+        shares = [ratio(cases, cases.sum(), np.nan) for cases in (earlier, recent)]
+        fractions = np.stack([*shares, scores.mean_score[slot], scores.positive_share[slot]])
+        edges = [None, *scores.edges.tolist(), None]
+        counts = np.rint([earlier, recent, labelled]).astype(np.int64).tolist()
+        defined = np.where(np.isnan(fractions), np.array(None), fractions).tolist()
+        return list(map(Band._make, zip(edges[:-1], edges[1:], *counts, *defined, strict=True)))
+
     def estimates(self, metric: str, version: str, window: Window) -> tuple[Floats, Floats]:
-        """For every slot, and quickly: the denominator, and the estimate or NaN."""
+        """For every slot, and quickly: the cases in the denominator, and the estimate or NaN."""
         of, _, _, by_version = self.measured[metric]
         observed, fair, _ = by_version[version].map(
             lambda history: history.copy().totals(of, *_edges(window))
         )
         share = np.where(fair.says_something, ratio(fair.total, fair.count), np.nan)
-        return observed.count, of.low + of.span * share
+        cases = (
+            fair.effective_cases if observed.amounts else np.array(quotient_columns(of, observed)[1], float)
+        )
+        return cases, of.low + of.span * share
 
 
 class Selection:
@@ -111,7 +140,9 @@ def details_of(
         end = max(snapshot.newest, snapshot.frame.cutoff) if pending_too else snapshot.frame.cutoff
         by_version = {name: each[number] for name, each in dispersions.items()}
         measured[metric.name] = Measured(metric, end, by_version, readings)
-    return Details(snapshot.monitor, snapshot.frame, measured)
+    live = filter(snapshot.is_live, snapshot.versions)
+    scores = {name: bands for name in live if (bands := score_bands(snapshot, name))}
+    return Details(snapshot.monitor, snapshot.frame, measured, scores)
 
 
 @lru_cache(maxsize=64)

@@ -78,11 +78,13 @@ def by_gravity(report: Report) -> list[Finding]:
 
 
 def _gravity(report: Report) -> Callable[[Finding], tuple[float, ...]]:
-    """Confirmed first, then those about decisions that were acted on, then by how far out they surely are."""
+    """Confirmed first, then harm before a mere shift, then what was acted on, then by how far out it is."""
+    harms = {metric.name for metric in report.metrics if metric.better}
     shadows = {version.name for version in report.versions if version.shadow}
     spans = {metric.name: metric.high - metric.low for metric in report.metrics}
     return lambda finding: (
         finding.certainty != "confirmed",
+        finding.kind != "budget" and finding.metric not in harms and not has_stopped(finding),
         finding.kind == "comparison" or finding.version in shadows,
         not has_stopped(finding),
         -_excess(finding) / spans.get(finding.metric, 1),
@@ -91,7 +93,9 @@ def _gravity(report: Report) -> Callable[[Finding], tuple[float, ...]]:
 
 def _excess(finding: Finding) -> float:
     """From what is allowed to the near edge of the interval."""
-    lower, upper, limit = finding.lower or 0, finding.upper or 0, finding.limit or 0
+    lower, upper, limit = finding.lower, finding.upper, finding.limit or 0
+    if lower is None or upper is None:
+        return 0
     if finding.kind == "comparison":
         return -upper - limit
     if finding.reference is None:
@@ -117,4 +121,5 @@ def finding_title(report: Report, finding: Finding) -> str:
         return f"{finding.version if several else 'The model'} has all but stopped flagging {where}"
     trouble = _TROUBLE["either way" if finding.kind == "change" and not metric.better else finding.kind]
     subject = wording.capitalised(metric.title) + f" of {finding.version}" * several
-    return f"{subject} {'is forecast to be' if finding.basis == 'forecast' else 'is'} {trouble} {where}"
+    foreseen = finding.basis == "forecast" or finding.age
+    return f"{subject} {'looks set to be' if foreseen else 'is'} {trouble} {where}"

@@ -76,7 +76,8 @@ class Scale:
 
     def limit(self, limit: float) -> str:
         """With the digits that were typed, and no others."""
-        return f"{(Decimal(f'{limit:.12g}') * self.factor).normalize():,f}{self.unit}"
+        typed = (Decimal(f"{limit:.12g}") * self.factor).normalize()
+        return f"{typed:,f}{self.unit.removesuffix('s') if abs(typed) == 1 else self.unit}"
 
     def counts(self, numerator: float, denominator: float) -> str:
         return (

@@ -4,12 +4,14 @@ Nothing depends on reading them later: a worker that cannot has no windows, and 
 """
 
 from collections.abc import Callable
+from math import prod
 from typing import Any, Generic, TypeVar
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 from msgspec import Struct
+from msgspec.structs import asdict
 from numpy.typing import NDArray
 from xxhash import xxh3_64_digest
 
@@ -22,6 +24,8 @@ from cohortwatch.history.readings import Readings
 from cohortwatch.monitor.metrics import reported_metrics
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.details import Details, Measured
+from cohortwatch.report.model import Window
+from cohortwatch.report.score_bands import ScoreBands
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -31,7 +35,7 @@ _Table = dict[str, int]  # each column's number
 class _Column(Struct):
     dtype: str
     stored_as: str
-    rows: int
+    shape: list[int]
     zstd: bytes
 
 
@@ -52,6 +56,7 @@ class _Packed(Struct, forbid_unknown_fields=True):
     seal: bytes
     frame: Frame
     measured: dict[str, _Measured]
+    scores: dict[str, dict[str, int | Window]]  # each field of `ScoreBands`: a column's number, or itself
     histories: list[_History]
     columns: list[_Column]
 
@@ -89,8 +94,16 @@ def pack_details(details: Details, stamp: bytes) -> bytes:
         )
         for name, (_, end, dispersions, readings) in details.measured.items()
     }
+    scores = {
+        version: {
+            name: each if isinstance(each, Window) else columns(each) for name, each in asdict(bands).items()
+        }
+        for version, bands in details.scores.items()
+    }
     seal = _seal(details.monitor, stamp)
-    return msgspec.msgpack.encode(_Packed(seal, details.frame, measured, histories.packed, columns.packed))
+    return msgspec.msgpack.encode(
+        _Packed(seal, details.frame, measured, scores, histories.packed, columns.packed)
+    )
 
 
 def unpack_details(data: bytes, monitor: Monitor, stamp: bytes) -> Details | None:
@@ -123,7 +136,13 @@ def unpack_details(data: bytes, monitor: Monitor, stamp: bytes) -> Details | Non
                 v: WindowDispersion(*(columns[n] for n in numbers)) for v, numbers in own.dispersions.items()
             }
             measured[metric.name] = Measured(metric, own.end, dispersions, readings)
-    return Details(monitor, packed.frame, measured)
+    scores = {}
+    for version, fields in packed.scores.items():
+        values_of: dict[str, Any] = {
+            name: each if isinstance(each, Window) else columns[each] for name, each in fields.items()
+        }
+        scores[version] = ScoreBands(**values_of)
+    return Details(monitor, packed.frame, measured, scores)
 
 
 def _seal(monitor: Monitor, stamp: bytes) -> bytes:
@@ -135,10 +154,10 @@ def _packed_column(column: NDArray[Any]) -> _Column:
     if column.dtype.kind == "i" and len(column):
         stored = column.astype(np.min_scalar_type(-1 - max(int(column.max()), -int(column.min()))))
     zstd = pa.compress(stored.tobytes(), "zstd", asbytes=True)
-    return _Column(column.dtype.str, stored.dtype.str, len(column), zstd)
+    return _Column(column.dtype.str, stored.dtype.str, list(column.shape), zstd)
 
 
 def _unpacked_column(column: _Column) -> NDArray[Any]:
     stored_as = np.dtype(column.stored_as)
-    data = pa.decompress(column.zstd, column.rows * stored_as.itemsize, "zstd")
-    return np.frombuffer(data, stored_as).astype(column.dtype)
+    data = pa.decompress(column.zstd, prod(column.shape) * stored_as.itemsize, "zstd")
+    return np.frombuffer(data, stored_as).astype(column.dtype).reshape(column.shape)

@@ -54,7 +54,7 @@ def evaluated(world):
         "predictions": {"id": "id", "time": "at", "version": "version", "score": "score", "threshold": 0.5},
         "labels": {"id": "id", "time": "at", "label": "genuine"},
         "cohorts": {"region": {"values": list(REGIONS)}},
-        "metrics": ["false_negative_rate", "accuracy", "flag_rate", "brier_score"],
+        "metrics": ["false_negative_rate", "accuracy", "flag_rate", "brier_score", "f1", "roc_auc"],
     }
     monitor, rows = parse_monitor(usual | WORLDS[world]), cases(world)
     report = audit(rows, rows.filter("labelled", version="v1"), config=monitor, as_of=NOW)
@@ -133,6 +133,18 @@ def test_a_trend_agrees_with_the_series_of_the_report(world):
     (theirs,) = (s for s in report.series if all(getattr(s, key) == getattr(ours, key) for key in about))
     for field in "start", "estimate", "lower", "worst_upper":
         assert getattr(ours, field)[-50:] == getattr(theirs, field)[-50:]
+
+
+def test_a_cohort_s_bands_hold_just_its_cases():
+    _, _, details = evaluated("plain")
+    window, bands = details.scores["v2"].recent_window, details.bands("v2", {"region": "medium"})
+    recent = cases("plain").filter(pl.col("at") >= window.start, version="v2", region="medium")["score"]
+    assert len(bands) == 10
+    for band in bands:
+        count = recent.is_between(band.low or 0, band.high or 2, "left").sum()
+        assert (band.recent, band.recent_share) == (count, pytest.approx(count / len(recent)))
+        assert (band.low or 0) < band.mean_score < (band.high or 1)
+    assert {band.recent_share for band in details.bands("v2", {"region": "other"})} == {None}
 
 
 @pytest.mark.parametrize("world", WORLDS)

@@ -94,7 +94,9 @@ def test_the_demo_still_leads_with_the_north_after_three_minutes(desktop):
     assert any(finding.kind == "budget" and not finding.cohort for finding in report.findings)
     desktop.watch(load_monitor(MONITOR_FILE), report)
     expect(desktop.page.locator("h1")).to_contain_text("outside its budget for region north")
-    expect(desktop.page.locator(".incident")).to_have_count(2)  # and the challenger's loss
+    expect(desktop.page.locator(".incident")).to_contain_text(
+        ["region north", "worse than the incumbent", "Score distribution"]
+    )
 
 
 def test_the_owner_is_that_of_the_rule(reader):

@@ -103,7 +103,7 @@ def test_a_page_that_was_opened_with_the_token_keeps_updating(desktop, monkeypat
 
 def test_updates_go_on_when_the_charts_fail_to_load_and_then_load_them(screen):
     watched, report = incident()
-    screen.page.route("**/charts.js*", lambda route: route.abort(), times=1)
+    screen.page.route(lambda url: "charts.js" in url, lambda route: route.abort(), times=1)
     screen.watch(watched, report)
     expect(screen.page.locator("canvas")).to_have_count(0)
     screen.publish(report, blind_spots=["Something new."])

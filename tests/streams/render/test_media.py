@@ -54,14 +54,20 @@ def eighteen_findings():
     return watched, report
 
 
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("evidence") / "report.html"
+    eighteen_findings()[1].to_html(path)
+    return path
+
+
 @pytest.mark.parametrize("source", ["worker", "file"])
-def test_paper_holds_every_finding_and_whole_rows(paper, tmp_path, source):
+def test_paper_holds_every_finding_and_whole_rows(paper, file, source):
     watched, report = eighteen_findings()
     if source == "worker":
         paper.watch(watched, report)
     else:
-        report.to_html(tmp_path / "report.html")
-        paper.page.goto((tmp_path / "report.html").as_uri())
+        paper.page.goto(file.as_uri())
     assert paper.page.locator(".incident details[open]").count() == 0
     paper.sees(*(f"({finding.numerator:,} of {finding.denominator:,})" for finding in report.findings))
 
@@ -74,10 +80,9 @@ def test_paper_holds_every_finding_and_whole_rows(paper, tmp_path, source):
     assert max(map(float, re.findall(r'xMax="([\d.]+)"', boxes))) <= width
 
 
-def test_a_file_has_every_view_with_no_network(screen, tmp_path):
+def test_a_file_has_every_view_with_no_network(screen, file):
     _, report = eighteen_findings()
-    page, file = screen.page, tmp_path / "report.html"
-    report.to_html(file)
+    page = screen.page
     page.goto(file.as_uri())
     screen.sees("Snapshot made", "it does not update")
     screen.follow("Evidence, and what to do")
@@ -103,7 +108,7 @@ def test_a_file_has_every_view_with_no_network(screen, tmp_path):
     assert {url.partition("#")[0] for url in screen.requests} == {file.as_uri()}
 
 
-def test_a_notebook_can_move_between_views_and_a_file_needs_no_script(desktop, browser):
+def test_a_notebook_can_move_between_views_and_a_file_needs_no_script(desktop, browser, file):
     _, report = eighteen_findings()
     desktop.page.set_content(report._repr_html_())
     frame = desktop.page.frame_locator("iframe")
@@ -111,7 +116,7 @@ def test_a_notebook_can_move_between_views_and_a_file_needs_no_script(desktop, b
     expect(frame.locator("#explain")).to_be_visible()
     with browser.new_context(java_script_enabled=False) as context:
         page = context.new_page()
-        page.set_content(report.to_html())
+        page.goto(file.as_uri())
         page.locator("#metric-accuracy summary").click()
         expect(page.locator("#metric-accuracy details tbody tr:visible")).to_have_count(41)
 

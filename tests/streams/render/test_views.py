@@ -78,6 +78,21 @@ def test_a_recent_window_shows_what_all_history_hides(reader):
     reader.sees(f"v1, last 30 days {recent.numerator} of", f"v1, all history {whole.numerator} of")
 
 
+def test_a_cohort_has_its_forecast_scores_and_calibration(reader):
+    watched, report = incident()
+    reader.watch(watched, report, NORTH)
+    (row,) = (row for row in report.cohorts if (row.version, row.cohort) == ("v1", {"region": "north"}))
+    forecast, band = row.metrics[FNR].forecast, report.details.bands("v1", row.cohort)[-1]
+    reader.sees(
+        "v1, forecast from scores, not measured",
+        f"{row.pending:,} recent cases {forecast.estimate:.1%}",
+        "Dashed: forecast",
+        "Scores of v2",
+        f"{band.earlier_share:.1%} {band.earlier:,} {band.recent_share:.1%} {band.recent:,}",
+        f"{band.labelled:,} {band.mean_score:.1%} {band.positive_share:.1%}",
+    )
+
+
 def test_a_mark_stands_where_its_figure_says(screen):
     screen.watch(*incident(), "?view=cohorts&window=30d")
     row = screen.page.locator("tbody tr").first

@@ -4,19 +4,38 @@ from cohortwatch.report.model import Finding, MetricInfo, Report
 from cohortwatch_streams.render.wording import Scale, duration, metric_named, plural
 
 
+def is_plain(report: Report, finding: Finding) -> bool:
+    """Whether it is a reported rate against a limit. Any other takes its whole summary to say."""
+    reported = any(metric.name == finding.metric for metric in report.metrics)
+    return reported and finding.basis in ("mature", "predictions")
+
+
+def what(report: Report, finding: Finding) -> str:
+    return (
+        f"{measured(report, finding)}, {_against(report, finding)}."
+        if is_plain(report, finding)
+        else finding.summary
+    )
+
+
 def measured(report: Report, finding: Finding) -> str:
     scale = Scale(metric_named(report, finding.metric), gain=finding.kind == "comparison")
     counts = scale.counts(finding.numerator, finding.denominator)
     if finding.kind == "comparison":
         counts = plural(finding.denominator, "case")
     if finding.basis == "forecast":
-        counts = f"an expected {counts}"
+        return f"forecast {scale.value(finding.estimate)}"
     if finding.estimate is None:
-        return f"{scale.interval(finding.lower, finding.upper)} ({counts} so far)"
+        bounds = (
+            "" if finding.lower is None else f", which allows {scale.interval(finding.lower, finding.upper)}"
+        )
+        return f"{counts} so far{bounds}"
+    if finding.age:
+        return f"headed for {scale.value(finding.estimate)} ({counts} so far)"
     return f"{scale.value(finding.estimate)} ({counts})"
 
 
-def against(report: Report, finding: Finding) -> str:
+def _against(report: Report, finding: Finding) -> str:
     metric, reference = metric_named(report, finding.metric), finding.reference
     if finding.kind == "comparison":
         return f"as the challenger's gain, where {tolerated(metric, finding.limit)}"
@@ -35,7 +54,7 @@ def sureness(finding: Finding) -> str:
     if finding.basis == "forecast":
         return "It is a forecast from the model's scores. The labels are yet to come."
     if finding.age:
-        return f"It rests on the labels of the first {duration(finding.age)}. Later ones could overturn it."
+        return f"It rests on labels of at most the first {duration(finding.age)}. Later ones may overturn it."
     if finding.certainty == "suspected":
         return "The labelled cases break the rule, but labels that are missing could overturn that."
     return "The rule is broken by more than chance can explain."

@@ -9,8 +9,9 @@ from operator import attrgetter
 import numpy as np
 
 from cohortwatch.confidence.wealth import Floats
-from cohortwatch.report.details import Details, Selection
+from cohortwatch.report.details import Band, Details, Selection
 from cohortwatch.report.model import Cohort, CohortReport, Finding, MetricInfo, Rate, Report, Series, Window
+from cohortwatch.report.score_bands import ScoreBands
 from cohortwatch.report.trends import trends_of
 from cohortwatch_streams.render import wording
 from cohortwatch_streams.render.incidents import by_gravity
@@ -128,6 +129,16 @@ class Figures:
             return trends_of(self._selection(cohorts), metric.name)
         own = [series for series in self.report.series if series.metric == metric.name]
         return [[series for series in own if series.cohort == cohort] for cohort in cohorts]
+
+    def scores(self, cohort: Cohort) -> dict[str, tuple[ScoreBands, list[Band]]]:
+        """By version, where the cohort has had cases lately."""
+        if self._details is None:
+            return {}
+        scored = {name: self._details.scores[name] for name in self.versions if name in self._details.scores}
+        own = {name: (whole, self._details.bands(name, cohort)) for name, whole in scored.items()}
+        return {
+            name: each for name, each in own.items() if any(band.earlier or band.recent for band in each[1])
+        }
 
     def _search(self, version: str, key: Key) -> list[CohortReport]:
         cohort = dict(key)

@@ -53,7 +53,7 @@ class Forest:
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
         for number in range(math.ceil(self._low / step), math.floor(self._high / step) + 1):
-            yield self.scale.limit(number * step).removesuffix(" points"), self._place(number * step)
+            yield self.scale.limit(number * step).partition(" ")[0], self._place(number * step)
 
     def worst_case(self, row: Row) -> str | None:
         """Only where missing labels make a difference that shows."""

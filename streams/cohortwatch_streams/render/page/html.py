@@ -10,7 +10,7 @@ import msgspec
 from markupsafe import Markup
 
 from cohortwatch_streams.render import attention, incidents, sections, wording
-from cohortwatch_streams.render.page import addresses, answers, ordering, prose, runbook
+from cohortwatch_streams.render.page import addresses, answers, bands, ordering, prose, runbook
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -60,7 +60,7 @@ def _templates() -> "Environment":
         auto_reload=False,
     )
     templates.policies["json.dumps_function"] = lambda value, **_: msgspec.json.encode(value).decode()
-    modules = addresses, answers, attention, incidents, ordering, prose, runbook, sections, wording
+    modules = addresses, answers, bands, attention, incidents, ordering, prose, runbook, sections, wording
     templates.globals.update({module.__name__.rpartition(".")[2]: module for module in modules})
     templates.globals.update(asset=asset, digest=digest, term=prose.term, plural=wording.plural)
     filters = (

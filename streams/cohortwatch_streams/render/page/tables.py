@@ -156,7 +156,7 @@ class Tables:
         return Row(
             cohort=None,
             label=label,
-            counts=f"{row.pending:,} too recent to judge",
+            counts=f"{row.pending:,} recent cases",
             values=forecast,
             colour=f"{self.colours[row.version]} forecast",
             limits=_budget(metric, row.cohort),

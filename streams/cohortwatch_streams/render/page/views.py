@@ -327,6 +327,7 @@ class Views:
             "cohort": cohort,
             "panels": panels,
             "counts": rows,
+            "scores": self.figures.scores(cohort),
             "found": self.figures.findings.get(key_of(cohort), []),
         }
 

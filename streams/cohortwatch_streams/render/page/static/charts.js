@@ -117,7 +117,7 @@
       const column = name => lines.flatMap(line => line[name].filter(
         (value, at) => value !== null && line.start[at] < to && line.start[at] + seconds > from)).sort((a, b) => a - b);
       const [lower, upper] = [column("lower"), column("upper")];
-      const values = [...column("estimate"), ...this.spec.forecasts.flatMap(each => [each.lower, each.upper]), ...this.spec.limits, ...lower.slice(lower.length / 10), ...upper.slice(0, Math.ceil(0.9 * upper.length))];
+      const values = [...column("estimate"), ...this.spec.forecasts.map(each => each.estimate), ...this.spec.limits, ...lower.slice(lower.length / 10), ...upper.slice(0, Math.ceil(0.9 * upper.length))];
       if (!values.length) return [0, 1];
       const low = Math.min(...values), high = Math.max(...values), margin = 0.08 * (high - low) || 0.01;
       return [low < 0 ? low - margin : Math.max(low - margin, 0), high + margin];
