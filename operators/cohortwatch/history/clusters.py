@@ -13,7 +13,7 @@ from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.wealth import Floats, ratio
 from cohortwatch.history.design_effects import Residuals, design_effects
 from cohortwatch.history.frame import FOREVER
-from cohortwatch.history.group_counts import GroupCounts, groups_of, residuals_in, summed_over, weeks_of
+from cohortwatch.history.group_counts import GroupCounts, cases_in, groups_of, residuals_in, weeks_of
 from cohortwatch.history.readings import Source, readings_of
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.memo import remembered
@@ -100,7 +100,7 @@ def _clustering(
 ) -> Clustering | None:
     if not len(weeks := weeks_of(parts)):
         return None
-    cases = summed_over(plain, weeks, slots)[0][0].sum(axis=-1).cumsum(axis=1)
+    cases = cases_in(plain, weeks, slots).cumsum(axis=1)
     weekly = residuals_in(parts, weeks, slots, zeros_and_ones=use != "box")
     so_far = weekly.so_far()
     most = design_effects(so_far)

@@ -18,6 +18,8 @@ from cohortwatch.instants import WEEK
 from cohortwatch.mapping.facts import CLUSTER_GROUPS
 from cohortwatch.monitor.metrics import Metric
 
+_COUNT, _TOTAL, _SQUARES = POWERS
+
 
 class GroupCounts(NamedTuple):
     """Some rows of a table of counts by group."""
@@ -31,21 +33,20 @@ class GroupCounts(NamedTuple):
     weighted: tuple[Ints, ...]  # the level and whether it is squared, where cases have weights
     whole: float  # the amount that is one case of weight 1
 
-    def sums(self, weeks: Ints, slots: int) -> tuple[Floats, Floats]:
-        """By power, slot, week and group: with the weights, and with their squares."""
-        shape = (slots, len(weeks), CLUSTER_GROUPS)
+    def summed(self, power: int, weeks: Ints, slots: int, *, squared: bool = False) -> Floats:
+        """By slot and week: with the weights and by group too, or else with their squares."""
         week = np.searchsorted(weeks, self.week).clip(max=len(weeks) - 1)
-        cells = np.ravel_multi_index((self.slot, week, self.group - 1), shape)
-        amount = self.amount / self.whole * (weeks[week] == self.week)
-        adds = [of_power[self.kinds] * amount for of_power in self.adds]
-
-        def summed(factor: Floats | float) -> Floats:
-            return np.array([np.bincount(cells, row * factor, np.prod(shape)).reshape(shape) for row in adds])
-
-        if not self.weighted:
-            return (summed(1.0),) * 2
-        level, squared = self.weighted
-        return summed(LEVELS[level] * (1 - squared)), summed(LEVELS[level] ** 2 * squared)
+        adds = self.adds[power][self.kinds] * self.amount / self.whole * (weeks[week] == self.week)
+        if self.weighted:
+            level, is_squared = self.weighted
+            adds *= LEVELS[level] ** (1 + squared) * (is_squared == squared)
+        keys = (self.slot, week) if squared else (self.slot, week, self.group - 1)
+        shape = (slots, len(weeks), CLUSTER_GROUPS)[: len(keys)]
+        return (
+            np.bincount(np.ravel_multi_index(keys, shape), adds, np.prod(shape))
+            .reshape(shape)
+            .astype(np.float64)
+        )
 
 
 def group_counts(
@@ -86,17 +87,19 @@ def weeks_of(parts: Sequence[GroupCounts]) -> Ints:
     return np.unique(np.concatenate([np.empty(0, np.int64), *(part.week for part in parts)]))
 
 
-def summed_over(parts: Sequence[GroupCounts], weeks: Ints, slots: int) -> tuple[Floats, Floats]:
-    weights, squared = np.zeros((2, len(POWERS), slots, len(weeks), CLUSTER_GROUPS))
-    for part in parts:
-        more, more_squared = part.sums(weeks, slots)
-        weights += more
-        squared += more_squared
-    return weights, squared
+def cases_in(plain: Sequence[GroupCounts], weeks: Ints, slots: int) -> Floats:
+    """Of the denominator, by slot and week. A weight of 1 is its own square."""
+    start = np.zeros((slots, len(weeks)))
+    return sum((part.summed(_COUNT, weeks, slots, squared=True) for part in plain), start)
 
 
 def residuals_in(parts: Sequence[GroupCounts], weeks: Ints, slots: int, *, zeros_and_ones: bool) -> Residuals:
     """With `zeros_and_ones`, for a wealth that takes all values to vary as those do."""
-    (count, total, _), squared = summed_over(parts, weeks, slots)
-    all_count, all_total, all_squares = squared.sum(axis=-1)
-    return residuals_of(total, count, (all_total, all_count, all_total if zeros_and_ones else all_squares))
+
+    def summed(power: int, squared: bool = False) -> Floats:
+        start = np.zeros((slots, len(weeks)) if squared else (slots, len(weeks), CLUSTER_GROUPS))
+        return sum((part.summed(power, weeks, slots, squared=squared) for part in parts), start)
+
+    total = summed(_TOTAL, True)
+    squared = total, summed(_COUNT, True), total if zeros_and_ones else summed(_SQUARES, True)
+    return residuals_of(summed(_TOTAL), summed(_COUNT), squared)
