@@ -17,8 +17,8 @@ from cohortwatch_streams.render.attention import Headline
 from cohortwatch_streams.render.checks import checks
 from cohortwatch_streams.render.incidents import incidents
 from cohortwatch_streams.render.page import html
-from cohortwatch_streams.render.page.addresses import Links
-from cohortwatch_streams.render.page.views import NotFound, Views
+from cohortwatch_streams.render.page.addresses import Links, NotFound
+from cohortwatch_streams.render.page.views import Views
 from cohortwatch_streams.serve.gate import why_all_hold
 
 ALERTMANAGER = "COHORTWATCH_ALERTMANAGER_URL"

@@ -3,7 +3,7 @@
 import shutil
 import subprocess
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
 import pytest
@@ -87,9 +87,11 @@ def squeezed(text):
 
 
 def as_fresh(report, **changes):
-    """A report that was made some tests ago, as a worker would publish it now."""
+    """A report that was made some tests ago, as a worker would publish it now. No slow test outlasts it."""
     now = datetime.now(UTC)
-    return replace(report, **{"as_of": report.as_of and now, "evaluated_at": now} | changes)
+    return replace(
+        report, **{"as_of": report.as_of and now, "evaluated_at": now + timedelta(minutes=5)} | changes
+    )
 
 
 @contextmanager

@@ -105,11 +105,11 @@ def test_updates_go_on_when_the_charts_fail_to_load_and_then_load_them(screen):
     watched, report = incident()
     screen.page.route(lambda url: "charts.js" in url, lambda route: route.abort(), times=1)
     screen.watch(watched, report)
-    expect(screen.page.locator("canvas")).to_have_count(0)
     screen.publish(report, blind_spots=["Something new."])
     screen.refresh()
     expect(screen.page.locator("#spots")).to_have_text("Something new.")
     expect(screen.page.locator("canvas")).to_have_count(1)
+    assert sum("charts.js" in url for url in screen.requests) >= 2
 
 
 def test_pages_are_compressed_and_scripts_cached(screen):

@@ -14,9 +14,10 @@ from playwright.sync_api import expect
 
 from cohortwatch import audit
 from cohortwatch.monitor.parse import parse_monitor
+from cohortwatch.report.model import FindingSpan, Past
 from cohortwatch_streams.render.page.addresses import Links
 from tests.streams.render.browsers import squeezed
-from tests.streams.render.reports import MARKUP, claims, incident, lately
+from tests.streams.render.reports import MARKUP, NOW, claims, incident, lately
 
 FNR = "false_negative_rate"
 NORTH = "?view=cohort&cohort.region=north"
@@ -129,6 +130,29 @@ def test_an_alert_for_a_finding_that_has_resolved_still_opens_it(reader):
     assert [each["finding"]["id"] for each in served["findings"]] == [
         s.finding.id for s in report.history.findings
     ]
+
+
+@pytest.mark.parametrize("resolved", [False, True])
+def test_a_finding_about_everyone_names_the_worst_cohort_over_the_same_decisions(desktop, resolved):
+    watched, report = incident()
+    spans = (span for span in report.history.findings if bool(span.resolved) == resolved)
+    finding = next(
+        span.finding for span in spans if span.finding.kind == "budget" and not span.finding.cohort
+    )
+    desktop.watch(watched)
+    desktop.publish(
+        report,
+        findings=[] if resolved else [finding],
+        history=Past(findings=[FindingSpan(opened=NOW, confirmed=None, resolved=NOW, finding=finding)]),
+    )
+    desktop.open(f"?finding={finding.id}")
+    rows = desktop.page.locator("#within tbody tr")
+    expect(rows.first).to_contain_text("region=east" if resolved else "region=north")
+    misses = [
+        int(row.locator("td").first.inner_text().split()[0].replace(",", ""))
+        for row in rows.filter(has_text="age=").all()
+    ]
+    assert sum(misses) == finding.numerator
 
 
 @cache

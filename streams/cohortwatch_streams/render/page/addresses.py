@@ -1,23 +1,37 @@
 """The address of each view. All are query strings, so they work under any prefix that a proxy adds."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
 import msgspec
 
 from cohortwatch.report.model import Cohort, Comparison
+from cohortwatch.report.words import listing
 
+Query = Mapping[str, str]
 WINDOWS = {"7d": 7, "30d": 30, "90d": 90, "all": None}  # in days
 _DIMENSION = "cohort."
+
+
+class NotFound(Exception):
+    """The address names something that the report does not have."""
+
+
+def chosen(query: Query, key: str, choices: Sequence[str]) -> str:
+    """By default the first."""
+    name = query.get(key, choices[0])
+    if name not in choices:
+        raise NotFound(f"There is no {key} {name!r}. Choose from: {listing(choices, 12)}.")
+    return name
 
 
 def window_title(name: str) -> str:
     return f"Last {WINDOWS[name]} days" if WINDOWS[name] else "All history"
 
 
-def cohort_in(query: Mapping[str, str]) -> Cohort:
+def cohort_in(query: Query) -> Cohort:
     return {key.removeprefix(_DIMENSION): value for key, value in query.items() if key.startswith(_DIMENSION)}
 
 
@@ -34,7 +48,7 @@ class Links:
             return f"?{urlencode({'monitor': self.monitor} | given)}"
         return f"#?{urlencode(given)}"
 
-    def changed(self, query: Mapping[str, str], page: int) -> str:
+    def changed(self, query: Query, page: int) -> str:
         return f"?{urlencode({**query, 'page': page})}"
 
     def overview(self, window: str = "all") -> str:

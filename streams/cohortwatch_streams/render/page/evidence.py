@@ -12,7 +12,8 @@ from cohortwatch.report.model import Report
 from cohortwatch_streams.render.page.addresses import Links
 from cohortwatch_streams.render.page.figures import key_of
 from cohortwatch_streams.render.page.html import document
-from cohortwatch_streams.render.page.views import Room, Views
+from cohortwatch_streams.render.page.overview import Room
+from cohortwatch_streams.render.page.views import Views
 
 # A rate here is one metric of one version in one cohort. Past these, the file says what it lacks.
 MOST_RATES_ON_PAPER, MOST_RATES_LISTED, MOST_RATES_WITH_TRENDS = 20_000, 200_000, 30_000

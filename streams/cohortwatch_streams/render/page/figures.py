@@ -9,6 +9,7 @@ from operator import attrgetter
 import numpy as np
 
 from cohortwatch.confidence.wealth import Floats
+from cohortwatch.instants import from_datetime
 from cohortwatch.report.details import Band, Details, Selection
 from cohortwatch.report.model import Cohort, CohortReport, Finding, MetricInfo, Rate, Report, Series, Window
 from cohortwatch.report.score_bands import ScoreBands
@@ -76,9 +77,12 @@ class Figures:
             return None
         return self._details.last(days, metric)
 
-    def cuts(self, version: str, window: Window | None) -> bool:
+    def cuts(self, metric: str, version: str, window: Window | None) -> bool:
         """Whether the window leaves out any of the version's cases. If not, the report's own rates hold."""
-        return bool(window and self._details and _any_before([self._spans[version].start], window))
+        if window is None or self._details is None:
+            return False
+        ends_early = window.end is not None and from_datetime(window.end) < self._details.measured[metric].end
+        return ends_early or _any_before([self._spans[version].start], window)
 
     def reaches(self, version: str, window: Window) -> bool:
         end = self._spans[version].end
@@ -99,7 +103,9 @@ class Figures:
         self, metric: str, cohorts: Sequence[Cohort], parts: Sequence[tuple[str, Window | None]]
     ) -> Iterator[list[tuple[CohortReport, Rate]]]:
         """For each version and window, those of the cohorts that the version has."""
-        cut = [(version, window) for version, window in parts if window and self.cuts(version, window)]
+        cut = [
+            (version, window) for version, window in parts if window and self.cuts(metric, version, window)
+        ]
         asked = (
             dict(zip(cut, self._selection(cohorts).rates(metric, cut), strict=True))
             if cut and cohorts
@@ -116,7 +122,7 @@ class Figures:
     def estimates(self, metric: str, version: str, window: Window | None) -> tuple[Floats, Floats]:
         """Enough to sort all the version's rows by: denominators, and estimates or NaN."""
         rows = self._rows[version]
-        if self._details and window and self.cuts(version, window):
+        if self._details and window and self.cuts(metric, version, window):
             slots = self._details.slots([row.cohort for row in rows])
             denominators, estimates = self._details.estimates(metric, version, window)
             return denominators[slots], estimates[slots]

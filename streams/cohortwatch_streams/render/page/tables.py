@@ -26,7 +26,7 @@ from cohortwatch_streams.render.page.addresses import Links, window_title
 from cohortwatch_streams.render.page.charts import shaded, trend_chart, with_forecasts
 from cohortwatch_streams.render.page.figures import Figures, Key, key_of
 from cohortwatch_streams.render.page.forest import Forest, Row, Tag
-from cohortwatch_streams.render.page.ordering import concern_of
+from cohortwatch_streams.render.page.ordering import concern_of, ordered
 from cohortwatch_streams.render.wording import Scale, plural
 
 _COLOURS = 5
@@ -74,6 +74,12 @@ class Tables:
         found = [place for place, row in enumerate(rows) if self._findings(metric, row)]
         return cases, estimates, concern_of(metric, cases, estimates, found)
 
+    def of_most_concern(self, metric: MetricInfo, version: str, window: Window | None) -> list[Cohort]:
+        """All the version's cohorts, after the whole population."""
+        cohorts = [row.cohort for row in self.figures.rows(version)]
+        order = ordered("concern", cohorts, *self.standings(metric, version, window))
+        return [cohorts[place] for place in dict.fromkeys([0, *order])]
+
     def panels(self, cohorts: Sequence[Cohort]) -> list[list[Panel]]:
         """For each cohort, every metric. The core is asked about all at once, which is much quicker."""
         panels: list[list[Panel]] = [[] for _ in cohorts]
@@ -97,6 +103,9 @@ class Tables:
         pending = Window(start=self._report.frame.end, end=self._report.as_of)
         return with_forecasts(chart, dict(sorted(forecasts.items())), self.colours, pending)
 
+    def gain_scale(self, comparison: Comparison) -> Scale:
+        return Scale(wording.metric_named(self._report, comparison.metric), gain=True)
+
     def gain_row(self, comparison: Comparison, gain: Gain) -> Row:
         undecided = Tag("undecided: holds it back", "hold") if gain.blocks else Tag("undecided")
         return Row(
@@ -119,7 +128,8 @@ class Tables:
             (version, title): (version, window)
             for version in figures.versions
             for title, window in windows.items()
-            if window is None or (figures.cuts(version, window) and figures.reaches(version, window))
+            if window is None
+            or (figures.cuts(metric.name, version, window) and figures.reaches(version, window))
         }
         for (version, title), rates in zip(
             parts, figures.rates(metric.name, cohorts, [*parts.values()]), strict=True

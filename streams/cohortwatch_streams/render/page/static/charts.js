@@ -181,7 +181,7 @@
         return [" · ", element("bdi", {}, line.name), ` ${estimate === null ? "undefined" : this.shown(estimate)} (${counts})`];
       });
       const marks = [this.spec.shaded && "Red: the finding.", this.spec.limits.length && "Dotted: the budget.", this.spec.forecasts.length && "Dashed: forecast."];
-      const hint = ["Bands: ranges.", ...marks, "Times are UTC. Drag to zoom."].filter(Boolean).join(" ");
+      const hint = ["Bands: ranges.", ...marks, "UTC. Drag to zoom."].filter(Boolean).join(" ");
       this.readout.replaceChildren(...parts.length ? [`From ${time(began)}`, ...parts] : [hint]);
     }
   }
