@@ -244,7 +244,7 @@ def test_a_run_leaves_no_id_unmapped_field_or_secret_behind(broker, login, locke
     ]
     requests += [{"id": "private-stray", "plan": "paid"} | private, {"plan": "private-no-id"}]
     send(broker, "leaks.attributes", map(record, requests))
-    events = [prediction(str(one), **private) for one in ids]
+    events = [prediction(str(one), **private | {"buyer": f"private-{n % 100}"}) for n, one in enumerate(ids)]
     events += [
         prediction(str(ids[0]), "private-score", **private),
         prediction("private-id", region="private-region", **private),
