@@ -22,6 +22,7 @@ class Feed(threading.Thread):
         super().__init__(daemon=True)
         self.topics = topics
         self.predictions, self.labels, self.malformed, self.aborted = [], [], 0, 0
+        self.longest_turn = 0.0  # in seconds; `as_of` rightly waits for an open transaction
         self.to_abort = self.to_resend = 0
         self.silent_until = [0.0, 0.0]  # the producer of predictions, or of labels, is out until then
         self._backlog = [[], []]
@@ -35,7 +36,9 @@ class Feed(threading.Thread):
 
     def run(self):
         while not self.stopping.wait(0.2):
+            began = time.monotonic()
             self._turn(*self._next())
+            self.longest_turn = max(self.longest_turn, time.monotonic() - began)
         self.silent_until = [0.0, 0.0]
         while any(self._backlog):
             self._turn([], [])

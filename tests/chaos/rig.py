@@ -183,6 +183,7 @@ def run(faults, seed, say=print, kinds=EACH_KIND, cluster=None):
             "workers that gave up": rig.exits,
             "monitors restarted": Counter(re.findall("will retry: (.{0,60})", logs)),
             "seconds that as_of stalled for a frozen coordinator": rig.stalls,
+            "seconds of the feed's longest transaction": round(rig.feed.longest_turn),
             **checks.counts(rig, report),
             **checks.alerts(rig, report),
         }

@@ -91,16 +91,20 @@ class _Supervisor:
                 await self._run(monitor, vitals)
             except Exception as error:
                 pause = min(2 * pause, LONGEST_RETRY_SECONDS) if vitals.failure else FIRST_RETRY_SECONDS
-                self._note_failure(monitor, self._explained(error))
+                may_pass = isinstance(error, KafkaError) and error.retriable and pause < LONGEST_RETRY_SECONDS
+                self._note_failure(monitor, self._explained(error), may_pass)
             await asyncio.sleep(pause)
 
-    def _note_failure(self, monitor: Monitor, error: Exception) -> None:
-        """Keeps only the error's words, since its traceback holds all the monitor's state."""
+    def _note_failure(self, monitor: Monitor, error: Exception, may_pass: bool) -> None:
+        """Keeps only the error's words, since its traceback holds all the monitor's state.
+
+        An error that `may_pass`, as when the cluster has yet to drop a dead broker, does not end the worker.
+        """
         vitals, foreseen = self.vitals[monitor.name], isinstance(error, BadInput | Failure)
         before, cause = vitals.failure, str(error) if foreseen else repr(error)
         vitals.failed(cause)
         self.store.withdraw(monitor.name)
-        if all(each.failure and not each.has_run for each in self.vitals.values()):
+        if not may_pass and all(each.failure and not each.has_run for each in self.vitals.values()):
             raise error
         if cause != before:
             log.error(
