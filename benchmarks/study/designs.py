@@ -26,7 +26,6 @@ from cohortwatch.monitor.parse import parse_monitor
 from cohortwatch.report.build import Reporter
 
 MATURITY = 30
-_CASES = 730_000  # in a run that waits for a finding or a verdict
 HOLDOUT, REVIEWED, CAP = 0.05, 0.02, 2_000.0
 BY_VALUE = f"weighted_{FNR}"
 SAMPLED = {"observed": {"chosen": True}, "observed_chance": "chance"}
@@ -152,7 +151,7 @@ DESIGNS = {
 }
 
 
-def healthy_run(design, rng, span=365, volume=1_000, looks=(7, 30, 90, 365)):
+def healthy_run(design, rng, span=365, volume=500, looks=(7, 30, 90, 365)):
     """Whether the intervals covered at every look, whether there was ever a finding, and both errors."""
     payments, flagged, labelled, fields, keys, labels, metric, truth = design(rng, span, volume)
     rules = {
@@ -213,18 +212,18 @@ def days_to_confirm(rng, volume, onset, span):
     )
 
 
-def first_verdict(rng, volume, miss, span, canary=None):
+def first_verdict(rng, volume, miss, span, canary=None, **options):
     """Of a challenger that misses this share against 20%, and its day. A canary takes its share of cases."""
     payments = Payments.of(rng, span, volume)
     flags = {"v1": payments.margin(0.2) >= 0, "v2": payments.seen_anew(rng).margin(miss) >= 0}
     routed = rng.random(len(payments.day)) < (canary or 0)
     fields = held_out(rng, np.where(routed, flags["v2"], flags["v1"]))
-    rule = {"metric": FNR, "tolerance": 0.05, "design": "split" if canary else "paired"}
+    rule = {"metric": FNR, "tolerance": 0.05, "design": "split" if canary else "paired", **options}
     monitor = monitor_of(SAMPLED, {"default": 0}, comparisons=[rule])
     scored = {"v1": ~routed, "v2": routed} if canary else None
     ledger = counted(monitor, payments, flags, fields["chosen"] & payments.fraud, scored, **fields)
     reporter = Reporter(monitor)
-    for day in np.unique(np.geomspace(1, span, 40).round().astype(int)).tolist():
+    for day in np.unique(np.geomspace(1, span, 24).round().astype(int)).tolist():
         [comparison], _ = reporter.decisions(ledger, matured(day), labels_complete=True)
         if comparison.verdict != "hold":
             return comparison.verdict, day
@@ -232,32 +231,25 @@ def first_verdict(rng, volume, miss, span, canary=None):
 
 
 def holdout_delays(rng, runs):
-    rows, count = [], max(runs // 50, 1)
+    count, volume = max(runs // 50, 1), 4_000
+    found = [days_to_confirm(rng, volume, 30, 120) for _ in range(count)]
+    rows = [
+        ["A region that goes from 20% to 45% misses is confirmed", share(np.isfinite(found)), days(found)]
+    ]
     challengers = {
-        "A shadow that misses 35% is rejected": ("reject", 0.35, None),
-        "A shadow that misses 10% is promoted": ("promote", 0.1, None),
-        "A shadow that also misses 20% is held": ("hold", 0.2, None),
-        "A canary on half the traffic that misses 35% is rejected": ("reject", 0.35, 0.5),
-        "One that also misses 20% is held": ("hold", 0.2, 0.5),
+        "A shadow that misses 35% is rejected": ("reject", 0.35, 30, {}),
+        "A shadow that misses 10% is promoted": ("promote", 0.1, 365, {}),
+        "The same with `min_count: 1000`": ("promote", 0.1, 90, {"min_count": 1_000}),
+        "A shadow that also misses 20% is held for 90 days": ("hold", 0.2, 90, {}),
+        "A canary on half the traffic that misses 35% is rejected": ("reject", 0.35, 90, {"canary": 0.5}),
+        "One that also misses 20% is held for 90 days": ("hold", 0.2, 90, {"canary": 0.5}),
     }
-    volumes = (2_000, 6_000)
-    found = [[days_to_confirm(rng, volume, 30, _CASES // volume) for _ in range(count)] for volume in volumes]
-    rows.append(
-        [
-            "A region's misses of 45% are confirmed",
-            *(f"{share(np.isfinite(each))}; {days(each)}" for each in found),
-        ]
-    )
-    for name, (right, miss, canary) in challengers.items():
-        cells = []
-        for volume in volumes:
-            verdicts, when = zip(
-                *(first_verdict(rng, volume, miss, _CASES // volume, canary) for _ in range(count)),
-                strict=True,
-            )
-            cells.append(share(np.array(verdicts) == right) + ("" if right == "hold" else f"; {days(when)}"))
-        rows.append([name, *cells])
-    return table(["With a 5% holdout", *(f"{volume:,} cases a day: runs; days" for volume in volumes)], rows)
+    for name, (right, miss, span, options) in challengers.items():
+        verdicts, when = zip(
+            *(first_verdict(rng, volume, miss, span, **options) for _ in range(count)), strict=True
+        )
+        rows.append([name, share(np.array(verdicts) == right), "" if right == "hold" else days(when)])
+    return table(["With a 5% holdout of 4,000 cases a day", "Runs", "Days"], rows)
 
 
 def sampled_flights(rng, runs):
