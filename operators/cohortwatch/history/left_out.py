@@ -52,10 +52,10 @@ class LeftOut:
         return np.asarray(weights)
 
 
-def left_out(mature: History, cohorts: Cohorts, unlabelled: Flags) -> LeftOut:
+def left_out(mature: History, edges: Ints, cohorts: Cohorts, unlabelled: Flags) -> LeftOut:
     """`unlabelled` is by slot and period, and holds only values of single dimensions."""
-    table, (_, period) = mature.cases, periods_of(mature.cases.bucket, mature.edges)
-    shape = (cohorts.size, len(mature.edges), mature.labelling.classes, len(mature.labelling.codes))
+    table, (_, period) = mature.cases, periods_of(mature.cases.bucket, edges)
+    shape = (cohorts.size, len(edges), mature.labelling.classes, len(mature.labelling.codes))
 
     def counted(rows: Flags, slots: Ints) -> Histogram:
         columns = (slots[rows], period[rows], table.predicted[rows], table.label[rows] + UNLABELLED)

@@ -12,14 +12,15 @@ from cohortwatch.aggregates.ledger import ARCHIVE, Ints
 from cohortwatch.confidence.wealth import Floats, ratio
 from cohortwatch.history.counts import History
 from cohortwatch.history.frame import FOREVER
+from cohortwatch.history.silence import Silence, with_left_out
 from cohortwatch.history.trust import Allowances, Trust
 from cohortwatch.memo import fingerprint, remembered
-from cohortwatch.monitor.cohorts import EVERYONE
+from cohortwatch.monitor.cohorts import EVERYONE, Cohorts
 
 _STEPS = 4  # in a doubling: rounded up so, a new case seldom changes what was worked out before
 
 
-class DoubtsByWeight(NamedTuple):
+class _DoubtsByWeight(NamedTuple):
     trust: Trust
     factors: Floats  # by slot and class, and last for any class
 
@@ -35,7 +36,15 @@ class DoubtsByWeight(NamedTuple):
 
 
 @remembered
-def heavier_by(cases: History, weights: History, squared: History) -> Floats:
+def by_weight(silence: Silence, cohorts: Cohorts, cases: History, *sums: History) -> list[Trust]:
+    """What silence allows for, in sums of weights and then in those of their squares."""
+    return [
+        _DoubtsByWeight(with_left_out(silence, each, cohorts), factors)
+        for each, factors in zip(sums, _heavier_by(cases, *sums), strict=True)
+    ]
+
+
+def _heavier_by(cases: History, weights: History, squared: History) -> Floats:
     """For weights and then for their squares: how many times an owed label outweighs a silent case."""
     whole, classes = np.array([ARCHIVE, FOREVER]), range(cases.labelling.classes)
     sums = [

@@ -22,7 +22,7 @@ from cohortwatch.aggregates.ledger import (
 )
 from cohortwatch.confidence.wealth import Floats
 from cohortwatch.history.counts import History, Weighing, between, pooled, stacked, taken, times, unpaired
-from cohortwatch.history.designs import Role, role_of
+from cohortwatch.history.designs import Role, Weights, role_of
 from cohortwatch.history.fine_counts import (
     NO_FINE_COUNTS,
     NoSample,
@@ -69,6 +69,13 @@ class Weighted(NamedTuple):
     most_by_class: Floats  # the largest weight that a case of each predicted class can have
     most: float  # the cases that a weight of 1 stands for
     unit: float  # the amount that a weight of 1 is
+
+    @staticmethod
+    def of(role: Role, weights: "Source", squared: "Source", design: Weights, cap: float) -> "Weighted":
+        most, by_class = design.ledgers.most, design.ledgers.most_by_class
+        return Weighted(
+            role, weights, squared, design.since, design.equal, design.least_count, by_class, most, most * cap
+        )
 
 
 class Source(NamedTuple):

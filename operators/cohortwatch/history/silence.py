@@ -5,7 +5,7 @@ none come, as for blocked payments or in an outage, the silent cases are unobser
 are still on their way, as many silent cases as there are labels owed are in doubt.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -79,9 +79,10 @@ def silence_of(mature: History, cohorts: Cohorts, lateness: Lateness) -> Silence
         owed = _owed(labelled, cases, found, late, cohorts) * ~unobserved[:-1, predicted]
         if owed.any():
             doubted[predicted] = np.pad(np.minimum(ratio(owed, cases - labelled), 1.0), ((0, 0), (0, 1)))
-    parts, ends = _left_out(mature, cohorts, lapses), mature.frame.ends(mature.buckets)
+    ends = mature.frame.ends(mature.buckets)
     lapses = [each._replace(start=int(edges[each.start]), end=int(ends[each.end - 1])) for each in lapses]
-    return Silence(edges, unobserved, doubted, lapses, late_shares, parts) if doubted or lapses else None
+    silence = Silence(edges, unobserved, doubted, lapses, late_shares)
+    return with_left_out(silence, mature, cohorts) if doubted or lapses else None
 
 
 @remembered
@@ -96,16 +97,17 @@ def without_any_label(mature: History, served: History) -> Silence | None:
     return Silence(np.array([ARCHIVE, mature.end]), unobserved, {}, [], {})
 
 
-def _left_out(mature: History, cohorts: Cohorts, lapses: list[Lapse]) -> dict[int, LeftOut]:
-    unlabelled: dict[int, NDArray[np.bool_]] = {}
-    for lapse in lapses:
+def with_left_out(silence: Silence, mature: History, cohorts: Cohorts) -> Silence:
+    """With what each row of these counts keeps, be they of cases or of their weights."""
+    unlabelled, edges = dict[int, NDArray[np.bool_]](), silence.edges
+    for lapse in silence.lapses:
         if lapse.slot != EVERYONE and lapse.leaves_unobserved:
             for predicted in (lapse.predicted, ANY_CLASS):
-                by_slot = unlabelled.setdefault(
-                    predicted, np.zeros((cohorts.size, len(mature.buckets)), bool)
-                )
-                by_slot[lapse.slot, lapse.start : lapse.end] = True
-    return {predicted: left_out(mature, cohorts, by_slot) for predicted, by_slot in unlabelled.items()}
+                by_slot = unlabelled.setdefault(predicted, np.zeros((cohorts.size, len(edges) - 1), bool))
+                by_slot[lapse.slot] |= (edges[:-1] >= lapse.start) & (edges[:-1] < lapse.end)
+    return replace(
+        silence, left_out={key: left_out(mature, edges, cohorts, each) for key, each in unlabelled.items()}
+    )
 
 
 def _owed(labelled: Floats, cases: Floats, lapses: list[Lapse], late: Floats, cohorts: Cohorts) -> Floats:

@@ -15,7 +15,6 @@ from cohortwatch.aggregates.ledger import (
     PairCounts,
     ValueCounts,
 )
-from cohortwatch.confidence.wealth import Floats
 from cohortwatch.history.counts import NO_CASES, NO_PAIRS, NO_VALUES, History, pooled
 from cohortwatch.history.coverage import coverage_of
 from cohortwatch.history.designs import Role, Weights, design_of, labels_due, observable, role_of
@@ -24,7 +23,7 @@ from cohortwatch.history.frame import FOREVER, Frame, frame_of
 from cohortwatch.history.lateness import lateness_of
 from cohortwatch.history.lineage import Shadowing, Version, accompanied, lineage_of, served_part
 from cohortwatch.history.outcomes import Labelling
-from cohortwatch.history.owed import DoubtsByWeight, heavier_by
+from cohortwatch.history.owed import by_weight
 from cohortwatch.history.readings import Source, Weighted
 from cohortwatch.history.silence import Silence, silence_of, without_any_label
 from cohortwatch.history.trust import Trust, Withheld, both
@@ -136,18 +135,22 @@ class Snapshot:
 
     @cached_property
     def _trusts(self) -> dict[str, Trust | None]:
+        return self._trusts_under(self.silence)
+
+    def _trusts_under(self, silence: Trust | None) -> dict[str, Trust | None]:
         if not self.versions:
             return {}
-        source, trusts = self.monitor.predictions, self._coverages()
+        source, trusts = self.monitor.predictions, dict(self._coverages)
         for name, version in self.versions.items():
             if self.monitor.default_label is not None:
                 mature = observable(version.history.mature), observable(self._mature_served)
-                trusts[name] = both(trusts[name], without_any_label(*mature) or self.silence)
+                trusts[name] = both(trusts[name], without_any_label(*mature) or silence)
             # With `served`, the join has seen to it case by case.
             if source.withheld_class is not None and not source.served:
                 trusts[name] = both(trusts[name], Withheld(source.withheld_class))
         return trusts
 
+    @cached_property
     def _coverages(self) -> dict[str, Trust | None]:
         """Of the cases that could get a label, or that nothing stands for."""
         by_chance, cohorts = self.design.weights.get("labels"), self.monitor.cohort_slots
@@ -175,41 +178,29 @@ class Snapshot:
 
         weighted = []
         for role, each in self.design.weights.items():
-            trusts = [
-                trust and DoubtsByWeight(trust, factors) for factors in self._owed_weights.get(role, ())
-            ]
-            first, second = map(of, each.ledgers[:2], trusts or [trust, trust])
-            unit = each.ledgers.most * (self.monitor.predictions.weight_cap or 1)
-            heaviest = each.ledgers.most_by_class
-            weighted.append(
-                Weighted(
-                    role,
-                    first,
-                    second,
-                    each.since,
-                    each.equal,
-                    each.least_count,
-                    heaviest,
-                    each.ledgers.most,
-                    unit,
-                )
+            first, second = map(
+                of, each.ledgers[:2], (trusts.get(name) for trusts in self._weighted_trusts[role])
             )
+            weighted.append(Weighted.of(role, first, second, each, self.monitor.predictions.weight_cap or 1))
         scores = self._scores_to_rank.get(name, NO_FINE_COUNTS)
         return of(self.ledger, trust)._replace(weighted=tuple(weighted), scores=scores)
 
     @cached_property
-    def _owed_weights(self) -> dict[Role, Floats]:
-        if not (self.silence and self.silence.doubted):
-            return {}
+    def _weighted_trusts(self) -> dict[Role, list[dict[str, Trust | None]]]:
+        """For the weights, and for their squares."""
 
         def served(ledger: Ledger, since: int) -> History:
             parts = (self._cases(ledger, version.name, True)[0].mature for version in self._serving)
             return observable(pooled([part.between(since, FOREVER) for part in parts]))
 
-        return {
-            role: heavier_by(*(served(ledger, each.since) for ledger in (self.ledger, *each.ledgers[:2])))
-            for role, each in self.design.weights.items()
-        }
+        trusts = dict.fromkeys(self.design.weights, [self._trusts] * 2)
+        for role, each in self.design.weights.items():
+            if self.silence:
+                sums = [served(ledger, each.since) for ledger in (self.ledger, *each.ledgers[:2])]
+                trusts[role] = list(
+                    map(self._trusts_under, by_weight(self.silence, self.monitor.cohort_slots, *sums))
+                )
+        return trusts
 
     def _cases(self, ledger: Ledger, name: str, only_served: bool) -> tuple[History, tuple[Shadowing, ...]]:
         """A version's cases and what they shadow, in the plain ledger or a weighted one."""

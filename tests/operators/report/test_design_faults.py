@@ -138,3 +138,14 @@ def test_one_tiny_chance_or_a_huge_cap_leaves_the_estimates_and_says_why_interva
         any(words in spot for spot in report.blind_spots)
         for words in ("a floor", "`weight_cap` is", "add up")
     ] == [True, True, False]
+
+
+def test_a_blocked_region_is_left_out_of_the_whole_by_its_weight():
+    cases = payments(14, 40_000)
+    south = cases.region == "south"
+    cases.loc[south, "amount"] *= 8
+    report = audit(cases, cases[cases.fraud & ~(south & cases.flagged)], VALUED, DEFAULT)
+    rates = {region: row.metrics[BY_VALUE].estimate for region, row in rows_of(report).items()}
+    north = cases[~south]
+    truth = 1 - recall_score(north.fraud, north.flagged, sample_weight=north.amount.clip(upper=500))
+    assert rates == {None: pytest.approx(truth), "north": pytest.approx(truth), "south": None}
