@@ -39,7 +39,7 @@ PARTS = {
         early.early_outcomes,
         early.score_shifts,
         early.early_false_alarms,
-        early.drift_peers,
+        early.new_fraud_and_cbpe,
         ranking.ranking,
         ranking.ranking_coverage,
         ranking.stored_counts,

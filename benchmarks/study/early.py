@@ -137,35 +137,27 @@ def score_shifts(rng, runs):
 
 
 def early_false_alarms(rng, runs):
-    def row(name, found):
-        by_basis = (
-            sum(basis in each for each in found) for basis in ("early_labels", "forecast", "predictions")
-        )
-        return [name, share(map(bool, found)), *by_basis]
+    """The peers get the first of the same years: everyone by week, with 8 weeks as their reference."""
+    plain, ringed, released, spelled = rng.spawn(4)
 
-    years, few = [healthy(rng) for _ in range(runs // 10)], runs // 40
-    found = [early_bases(year) for year in years]
+    def row(name, found):
+        bases = ("early_labels", "forecast", "predictions")
+        return [name, share(map(bool, found)), *(sum(basis in each for each in found) for basis in bases)]
+
+    years, few = [healthy(plain) for _ in range(runs // 10)], range(runs // 80)
     rows = [
-        row("Weekends and a shifting mix", found),
-        row("And frauds in rings of mean 3", [early_bases(healthy(rng, ring=3)) for _ in range(few)]),
+        row("Weekends and a shifting mix", [early_bases(year) for year in years]),
+        row("And frauds in rings of mean 3", [early_bases(healthy(ringed, ring=3)) for _ in few]),
         row(
             "And a release on another scale every 60 days",
-            [early_bases(healthy(rng), release_every=60) for _ in range(few)],
+            [early_bases(healthy(released), release_every=60) for _ in few],
         ),
     ]
-    return table(
+    ours = table(
         ["Healthy years", "With any early finding", "Early outcomes", "Forecasts", "Score shifts"], rows
     )
-
-
-def drift_peers(rng, runs):
-    """The peers watch the whole population by week, with their defaults and 8 weeks as reference."""
-    years = [healthy(rng) for _ in range(runs // 60)]
-    answers = [peer_answers("alerts", year.rows(rng)) for year in years]
+    answers = [peer_answers("alerts", years[number].rows(spelled)) for number in few]
     rows = [
-        ["cohortwatch, any early finding in any region", share(bool(early_bases(year)) for year in years), ""]
-    ]
-    rows += [
         [
             name,
             share(any(each[name]) for each in answers),
@@ -173,8 +165,10 @@ def drift_peers(rng, runs):
         ]
         for name in answers[0]
     ]
-    healthy_years = table(["The same healthy years", "With an alert", "Weeks with one, a year"], rows)
+    return f"{ours}\n\n{table(['Default alert', 'Healthy years with one', 'Weeks with one, of 52'], rows)}"
 
+
+def new_fraud_and_cbpe(rng, runs):
     onset, answers = 182, []
     for _ in range(runs // 100):
         cases = new_fraud(rng, onset, length=91).rows(rng)
@@ -190,4 +184,4 @@ def drift_peers(rng, runs):
         )
     ]
     header = [f"The struck region; {len(answers)} runs", "13 weeks before", "13 weeks after"]
-    return f"{healthy_years}\n\n{table(header, rows)}"
+    return table(header, rows)

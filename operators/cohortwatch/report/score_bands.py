@@ -53,13 +53,8 @@ def score_bands(snapshot: Snapshot, version: str) -> ScoreBands | None:
 def _bands(source: Source, is_sample: bool) -> ScoreBands:
     history = source.history
     groups, (start, end) = groups_of(history, _BANDS), history.edges[[0, -1]].tolist()
-    lately = int(
-        history.buckets[
-            np.searchsorted(history.edges[1:], end - min(WEEK, (end - start) // _RECENT), "right").clip(
-                max=len(history.buckets) - 1
-            )
-        ]
-    )
+    earlier = history.buckets[history.buckets <= end - min(WEEK, (end - start) // _RECENT)]
+    lately = int(earlier.max(initial=start))
     observed, fair, _ = readings_of([source.mature], ACCURACY)
     known, bins = labels_of(fair) >= 0, parts_of(fair)
     labelled, positives, scores = (
