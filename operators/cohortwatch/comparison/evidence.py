@@ -40,7 +40,7 @@ class Evidence:
     effective_cases: Floats  # what the denominator is worth in cases of equal weight, before dispersion
     cases: Floats
     missing: Floats
-    doubted: Floats  # silent cases that have the default, but whose label may be lost or late
+    doubted: Floats  # defaulted cases whose label may be lost or late; or AUC's ties
     unmatched: Floats  # cases that only one version of a pair scored
     confounded: NDArray[np.bool_]  # routing is uneven in a way that its strata cannot undo
     uneven: list[str] = field(default_factory=list)  # the dimensions by which routing differs

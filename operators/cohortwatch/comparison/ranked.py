@@ -45,6 +45,7 @@ def ranked_evidence(
         dispersion=np.maximum(*dispersions),
         comparable=np.minimum(*counts) > 0,
         denominator=counts[1],
+        doubted=pairs.doubted + sum(each.sure.could_count.sum(axis=1) for each in versions),
         effective_cases=versions[1].fair.count.sum(axis=1),
     )
 

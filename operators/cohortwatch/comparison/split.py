@@ -92,7 +92,9 @@ def _evidence(
         effective_cases=second.fair.summed().effective_cases,
         cases=of_both("cases"),
         missing=of_both("missing"),
-        doubted=_doubted(incumbent, metric, edges) + _doubted(challenger, metric, edges),
+        doubted=_doubted(incumbent, metric, edges)
+        + _doubted(challenger, metric, edges)
+        + metric.ranks * of_both("could_count"),
         unmatched=np.zeros(cohorts.size),
         confounded=routing.confounded,
         uneven=routing.uneven,

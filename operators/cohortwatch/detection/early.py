@@ -14,7 +14,7 @@ import numpy as np
 
 from cohortwatch.aggregates.ledger import ARCHIVE, FineCounts, Ints
 from cohortwatch.aggregates.rollup import detailed_since
-from cohortwatch.confidence.excess import Allowance, Sample, best_log_wealth
+from cohortwatch.confidence.excess import Allowance, best_log_wealth
 from cohortwatch.detection.incidents import Incident, incidents_among
 from cohortwatch.detection.mix import harm_before_and_during, is_due_to_the_mix
 from cohortwatch.detection.timeline import timeline_of
@@ -72,8 +72,16 @@ def _by_age(snapshot: Snapshot, watch: Watch, sources: Sequence[Source]) -> Iter
     projection = Projection(watch.metric, development)
     if projection.to_maturity or watch.kind == "change":
         for incident in _look(snapshot, watch, sources, int(development.reached[0]), projection.tallies):
-            (stage,) = projection.stages(incident.timeline.ends[[incident.episode.start]])
-            yield Suspicion(incident, development.ages[stage], projection.to_maturity)
+            edges = incident.timeline.edges[incident.episode.start : incident.episode.end + 1]
+            projected = float(incident.tallies.fair.total[0] / incident.tallies.fair.count[0])
+            # Labels that were only held up must not pass for labels that are not coming.
+            if (
+                _excess(incident, projection.caught_up(sources, edges, incident.slot))
+                > _excess(incident, projected) / 2
+            ):
+                yield Suspicion(
+                    incident, development.ages[projection.stages(edges[1:])[0]], projection.to_maturity
+                )
 
 
 def _by_forecast(snapshot: Snapshot, watch: Watch, sources: Sequence[Source]) -> Iterator[Suspicion]:
@@ -88,7 +96,7 @@ def _by_forecast(snapshot: Snapshot, watch: Watch, sources: Sequence[Source]) ->
         outlook = outlooks[incident.version]
         guess = Guess(window.total / window.count, outlook.guesses[name].margin[[incident.slot]])
         checked = np.isfinite(outlook.learnt.records[name].outcomes[:, incident.slot]).any()
-        if checked and _clears_the_limit(incident, guess):
+        if checked and all(_excess(incident, float(edge[0])) > 0 for edge in guess.interval):
             yield Suspicion(incident, guess=guess)
 
 
@@ -141,8 +149,11 @@ def _is_worse_than_before(incident: Incident) -> bool:
     return bool(evidence >= log(len(incident.watch.slots) / incident.watch.alpha))
 
 
-def _clears_the_limit(incident: Incident, guess: Guess) -> bool:
-    watch, (lower, upper) = incident.watch, guess.interval
-    past: Sample = harm_before_and_during(incident, incident.counts.tallies.fair[[incident.slot]])[0]
+def _excess(incident: Incident, rate: float) -> float:
+    """How far a rate is beyond what the watch allows in the incident's cohort."""
+    watch, (past, _) = (
+        incident.watch,
+        harm_before_and_during(incident, incident.counts.tallies.fair[[incident.slot]]),
+    )
     limit = watch.question.allowance(past.mean * (watch.kind == "change"))
-    return bool((lower if watch.rising else 1 - upper)[0] > limit[0])
+    return float((rate if watch.rising else 1 - rate) - limit[0])

@@ -99,17 +99,41 @@ class Projection:
 
     def tallies(self, sources: Sequence[Source], edges: Ints) -> Readings[Tally]:
         """As observed, and as projected: then in as many mature cases as would tell as much."""
-        stages, parts = self.stages(edges[1:]), []
-        for periods in np.split(np.arange(len(stages)), run_starts(stages)[1:]):
-            own_edges = edges[periods[0] : periods[-1] + 2]
-            parts.append(
-                _as_they_stood(sources, int(stages[periods[0]]), own_edges, self.development.last_mature)
-            )
-        counts = np.concatenate(parts, axis=1)
+        stages, counts = self.stages(edges[1:]), self._at_their_ages(sources, edges)
         known = as_tally(rate_of(self.metric, self._with_default(counts[..., 1:], counts.sum(axis=-1))))
         silent, cases = np.nansum(counts[..., 0], axis=-1), np.nansum(counts, axis=(-2, -1))
         fair = as_tally(self._projected(counts, stages).scaled(self._steadiness[:, stages]))
         return Readings(replace(known, missing=silent, cases=cases), fair, fair)
+
+    def caught_up(self, sources: Sequence[Source], edges: Ints, slot: int) -> float:
+        """The rate of a window, if each cell holds at least what all its labels so far imply.
+
+        That is the projection, unless labels were held up and have come since. No case has reached the next age.
+        """
+        stages, known = self.stages(edges[1:]), self._known[slot]
+        at_next_age = np.append(
+            known[1:], np.full_like(known[:1], 1.0 if self.to_maturity else np.nan), axis=0
+        )
+        then, now = (
+            self._at_their_ages(sources, edges)[slot],
+            _as_they_stood(sources, None, edges, self.development.last_mature)[slot],
+        )
+        weight = (self._worth * self._steadiness)[slot, stages] * ~np.isnan(
+            then[..., 1:][:, self._awaited]
+        ).any(axis=-1)
+
+        def total(by_period: Floats) -> Floats:
+            return np.tensordot(weight, np.nan_to_num(by_period), 1)
+
+        labelled = np.maximum(total(then[..., 1:] / known[stages]), total(now[..., 1:] / at_next_age[stages]))
+        return float(rate_of(self.metric, self._with_default(labelled, total(then.sum(axis=-1)))).mean)
+
+    def _at_their_ages(self, sources: Sequence[Source], edges: Ints) -> Floats:
+        stages, parts = self.stages(edges[1:]), []
+        for periods in np.split(np.arange(len(stages)), run_starts(stages)[1:]):
+            stage, own_edges = int(stages[periods[0]]), edges[periods[0] : periods[-1] + 2]
+            parts.append(_as_they_stood(sources, stage, own_edges, self.development.last_mature))
+        return np.concatenate(parts, axis=1)
 
     def _projected(self, counts: Floats, stages: Ints) -> Sample:
         # Short of maturity, silence is mostly labels on their way.
@@ -185,11 +209,18 @@ def _mature_counts(source: Source, stage: int) -> list[Floats]:
 
 
 @remembered
-def _as_they_stood(sources: Sequence[Source], stage: int, edges: Ints, last_mature: int) -> Floats:
-    """By slot, period, predicted class and label, with none first. NaN where the class's labels lapsed."""
+def _as_they_stood(sources: Sequence[Source], stage: int | None, edges: Ints, last_mature: int) -> Floats:
+    """By slot, period, predicted class and label, with none first. NaN where the class's labels lapsed.
+
+    Without a `stage`, as they stand now.
+    """
     counts = np.zeros((sources[0].history.slots, len(edges) - 1, 2, 3))
     for source in (each.between(int(edges[0]), int(edges[-1])) for each in sources):
-        table, label = source.history.cases, label_at(parts_of(source.history), stage) - SILENT
+        table = source.history.cases
+        stood = (
+            np.maximum(table.label, SILENT) if stage is None else label_at(parts_of(source.history), stage)
+        )
+        label = stood - SILENT
         cells = np.ravel_multi_index(
             (table.slot, periods_of(table.bucket, edges)[1], table.predicted, label), counts.shape
         )

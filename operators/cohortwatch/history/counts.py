@@ -253,7 +253,7 @@ class History:
         """By slot and period."""
         shape = (self.slots, len(edges) - 1)
         if metric.ranks:
-            return self._ranking(edges).map(lambda sums: sums.reshape(shape))
+            return self._ranking(edges, shape)
         cells, outcome, count = self._cells(edges)
         kind, features = _features(metric, self.labelling)
         sums = np.bincount(kind[outcome] * np.prod(shape) + cells, count, len(features) * np.prod(shape))
@@ -263,12 +263,14 @@ class History:
         squared, amounts = (each and each.tally(metric, edges) for each in self.weighing[:2])
         return Tally.of(columns, squared, amounts, self.weighing.least_count * metric.weight_of_zero)
 
-    def _ranking(self, edges: Ints) -> Tally:
+    def _ranking(self, edges: Ints, shape: tuple[int, int]) -> Tally:
         assert isinstance(self.cases, FineCounts)
         rows, period = periods_of(self.cases.bucket, edges)
-        cells, size = self.cases.slot[rows] * (len(edges) - 1) + period, self.slots * (len(edges) - 1)
+        cells = self.cases.slot[rows] * shape[1] + period
         code = self._outcome(rows) % len(self.labelling.codes)
-        return ranking_tally(cells, self.cases.part[rows], code, self.cases.count[rows], self.labelling, size)
+        return ranking_tally(
+            cells, self.cases.part[rows], code, self.cases.count[rows], self.labelling, shape
+        )
 
     def _cells(self, edges: Ints) -> tuple[Ints, Ints, Floats]:
         """Cell, outcome and count. Metrics are usually tallied one after another over the same periods."""

@@ -1,6 +1,7 @@
 """Findings before maturity, on the study's fraud model."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from benchmarks.study.early import (
@@ -16,6 +17,7 @@ from benchmarks.study.early import (
 )
 from benchmarks.study.scored import Run, Traffic, fraud_monitor, from_day, log_normal, miss_rate, steady
 from benchmarks.study.world import FNR, REGIONS, SHARES, STRUCK
+from cohortwatch import audit
 from cohortwatch.detection.watches import watches_of
 from cohortwatch.report.build import Reporter
 
@@ -154,3 +156,29 @@ def test_cases_whose_attributes_are_on_their_way_are_no_shift():
             30, changes=[SCORES], cohorts={"region": {"values": REGIONS[:6], **source}}, **keys
         )
         assert [each.cohort for each in findings_on(Reporter(monitor), run, 60)] == found
+
+
+@pytest.mark.parametrize(
+    ("maturity", "dated"),
+    [
+        ("30d", lambda day: np.where((day > 125) & (day < 140), 140, day)),
+        ("60d", lambda day: np.ceil(day / 30) * 30),
+    ],
+    ids=["a stall", "monthly batches"],
+)
+def test_labels_that_were_held_up_raise_nothing_once_they_have_come(maturity, dated):
+    rng, size, first = np.random.default_rng(13), 60_000, pd.Timestamp("2026-01-01", tz="UTC")
+    day, chance = rng.random(size) * 149, rng.beta(0.5, 3, size)
+    labelled = dated(day + np.minimum(rng.exponential(8, size), 29))
+    cases = pd.DataFrame(
+        {"id": range(size), "at": first + pd.to_timedelta(day, "D"), "flagged": chance > 0.3}
+    )
+    labels = cases.assign(at=first + pd.to_timedelta(labelled, "D"), fraud=1)
+    config = {
+        "name": "held-up",
+        "maturity": maturity,
+        "predictions": {"id": "id", "time": "at", "prediction": "flagged"},
+        "labels": {"id": "id", "time": "at", "label": "fraud", "default": "0"},
+        "changes": [{"metric": name} for name in ("precision", "accuracy", "f1")],
+    }
+    assert not audit(cases, labels[(rng.random(size) < chance) & (labelled < 149)], config=config).findings

@@ -180,3 +180,17 @@ def test_a_shadow_gains_no_auc_by_skipping_hard_cases():
 def test_what_makes_no_sense_is_refused(document, message):
     with pytest.raises(BadInput, match=message):
         parse_monitor(document)
+
+
+@pytest.mark.parametrize("design", ["paired", "split"])
+def test_scores_that_share_a_bin_win_no_promotion_for_a_worse_challenger(design):
+    cases = two_versions(design, (1, 1.2))
+    narrow = cases.assign(score=np.where(cases.version == "v1", 0.47 + cases.score / 10, cases.score))
+    assert compared(narrow, "roc_auc", design).verdict == "hold"
+
+
+@pytest.mark.parametrize(("middle", "spread"), [(0.85, 0.015), (-0.45, 0.03), (600, 9), (0.5, 0.06)])
+def test_the_worst_case_allows_for_the_order_within_bins(middle, spread):
+    cases = scored_cases(np.random.default_rng(5), 100_000, "logits")
+    found = rate(cases.assign(score=middle + spread * (cases.score + 2) / 1.5), "roc_auc")
+    assert found.worst_lower < found.lower and found.worst_upper > auc(cases.score, cases.label) + 0.005
