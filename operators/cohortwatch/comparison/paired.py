@@ -11,7 +11,7 @@ from cohortwatch.aggregates.ledger import GRID, UNIT, Ints, Ledger, PairCounts, 
 from cohortwatch.comparison.evidence import Bound, Evidence
 from cohortwatch.comparison.overlap import paired_periods, shadowed_buckets
 from cohortwatch.comparison.pair_values import HIGH, KNOWN, LOW, MAYBE_HIGH, MAYBE_LOW, pair_values
-from cohortwatch.comparison.ranked import ranked_evidence
+from cohortwatch.comparison.pooled import pooled_evidence
 from cohortwatch.confidence.box import Histograms, Interval, box_level
 from cohortwatch.confidence.wealth import Floats, ratio
 from cohortwatch.history.counts import (
@@ -77,7 +77,7 @@ def paired_evidence(
     sources = incumbent.between(start, end), challenger.between(start, end)
     rate = ACCURACY if metric.ranks else metric
     evidence = _evidence(rate, *sources, pairs.between(start, end), sampled, edges, running_on, alpha)
-    return ranked_evidence(evidence, *sources, running_on, alpha) if metric.ranks else evidence
+    return pooled_evidence(evidence, metric, sources, running_on, alpha) if metric.ranks else evidence
 
 
 @remembered

@@ -8,6 +8,7 @@ import numpy as np
 from cohortwatch.aggregates.ledger import ARCHIVE, Ints
 from cohortwatch.comparison.evidence import Bound, Evidence
 from cohortwatch.comparison.overlap import split_periods
+from cohortwatch.comparison.pooled import in_agreement, pooled_evidence
 from cohortwatch.comparison.routing import Routing, finest_groupings, routing_of, strata_of
 from cohortwatch.comparison.split_f1 import JACCARD, in_f1
 from cohortwatch.comparison.strata import Sums, stratum_sums
@@ -36,9 +37,13 @@ def split_evidence(
     running_on = min(incumbent.history.end, challenger.history.end) > frame.cutoff
     # Periods lengthen as the comparison ages, and each length has its share of alpha.
     alpha /= len(frame.tiers) if edges[0] != ARCHIVE else 1
-    rate = JACCARD if metric is F1 else metric
-    evidence = _evidence(rate, cohorts, incumbent.mature, challenger.mature, edges, running_on, alpha)
-    return in_f1(evidence, incumbent.mature) if metric is F1 else evidence
+    sources, rate = (incumbent.mature, challenger.mature), JACCARD if metric is F1 else metric
+    evidence = _evidence(rate, cohorts, *sources, edges, running_on, alpha)
+    if metric is F1:
+        evidence = in_f1(evidence, sources[0])
+    if metric is F1 or metric.ranks:
+        return in_agreement(pooled_evidence(evidence, metric, sources, running_on, alpha), evidence)
+    return evidence
 
 
 @remembered
@@ -92,9 +97,7 @@ def _evidence(
         effective_cases=second.fair.summed().effective_cases,
         cases=of_both("cases"),
         missing=of_both("missing"),
-        doubted=_doubted(incumbent, metric, edges)
-        + _doubted(challenger, metric, edges)
-        + metric.ranks * of_both("could_count"),
+        doubted=_doubted(incumbent, metric, edges) + _doubted(challenger, metric, edges),
         unmatched=np.zeros(cohorts.size),
         confounded=routing.confounded,
         uneven=routing.uneven,

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cohortwatch.aggregates.ledger import ARCHIVE, Ints
-from cohortwatch.confidence.excess import Sample
+from cohortwatch.confidence.excess import Sample, best_log_wealth
 from cohortwatch.detection.episodes import Episode, replay
 from cohortwatch.detection.rows import THE_REST, rows_of
 from cohortwatch.detection.screen import worth_replaying
 from cohortwatch.detection.seasons import easy_periods
 from cohortwatch.detection.timeline import FIRST_START, Timeline, single_period, timeline_of
-from cohortwatch.detection.track_counts import Reader, TrackCounts
+from cohortwatch.detection.track_counts import RankCounts, Reader, TrackCounts
 from cohortwatch.detection.tracks import Track
 from cohortwatch.detection.watches import Watch
 from cohortwatch.detection.windows import Windows
@@ -27,6 +27,8 @@ from cohortwatch.memo import remembered
 from cohortwatch.monitor.cohorts import EVERYONE, UNKNOWN
 from cohortwatch.monitor.metrics import SCORE_DISTRIBUTION
 from cohortwatch.monitor.spec import Monitor
+
+_CLEAR = 3.0  # log wealth
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,9 +175,22 @@ def _incidents(
     since: Ints,
     clustering: Clustering | None,
 ) -> list[Incident]:
-    counts = TrackCounts(watch, sources, timeline, since)
+    counts = (RankCounts if watch.metric.ranks else TrackCounts)(watch, sources, timeline, since)
     found = _episodes(watch, counts.tallies, timeline, origin, since, clustering)
-    return _with_counts(watch, counts, timeline, found)
+    incidents = _with_counts(watch, counts, timeline, found)
+    return list(filter(_holds_over_all_pairs, incidents)) if watch.metric.ranks else incidents
+
+
+def _holds_over_all_pairs(incident: Incident) -> bool:
+    """The wealth has the pairs within each period. A model may also tell risky days from calm ones."""
+
+    def harm(tallies: Readings[Tally]) -> Sample:
+        tally = tallies.sure if incident.confirmed else tallies.fair
+        tally = tally if incident.watch.rising else tally.mirrored()
+        return Sample(tally.total, tally.count)
+
+    reference, allowance = incident.reference and harm(incident.reference), incident.watch.question.allowance
+    return bool(best_log_wealth(harm(incident.tallies), reference, allowance)[0] >= _CLEAR)
 
 
 class _Found(NamedTuple):

@@ -11,6 +11,7 @@ from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.detection.stops import STOPPED
 from cohortwatch.detection.timeline import Timeline
 from cohortwatch.detection.watches import Watch
+from cohortwatch.history.counts import History
 from cohortwatch.history.readings import Readings, Source, readings_of
 from cohortwatch.history.tally import Tally
 from cohortwatch.monitor.cohorts import EVERYONE
@@ -88,6 +89,40 @@ class TrackCounts:
             usual = cases[slots].sum(axis=1, keepdims=True) / cases[EVERYONE].sum() * cases[EVERYONE]
             counted[slots] &= ~pending | (cases[unknown] <= STOPPED * usual)
         return counted
+
+
+class RankCounts(TrackCounts):
+    """For ROC AUC. Versions' scores are never paired, and a window has all its pairs, across periods too."""
+
+    def summed(self, slots: Sequence[int], periods: Ints) -> Readings[Tally]:
+        return _added([self._of_windows(source, slots, periods) for source in self._sources.values()])
+
+    def by_version(self, slot: int, start: int, end: int) -> dict[str, Readings[Tally]]:
+        periods = np.arange(start, end)
+        return {
+            name: self._of_windows(self._sources[name], [slot], periods) for name in self.running(start, end)
+        }
+
+    def _of_windows(self, source: Source, slots: Sequence[int], periods: Ints) -> Readings[Tally]:
+        runs = np.split(periods, np.flatnonzero(np.diff(periods) > 1) + 1)
+        windows = [self._edges[[run[0], run[-1] + 1]] for run in runs if len(run)]
+
+        def totals(history: History) -> Tally:
+            chosen = history.only(slots)
+            return Tally.joined([chosen.totals(self._watch.metric, *each) for each in windows])[None].summed()
+
+        return readings_of([source], self._watch.metric).map(totals)
+
+    def _tally(self, sources: Sequence[Source], start: int, end: int) -> Readings[Tally]:
+        of_one = super()._tally
+        return _added([of_one([source], start, end) for source in sources])
+
+
+def _added(parts: Sequence[Readings[Tally]]) -> Readings[Tally]:
+    if len(parts) == 1:
+        return parts[0]
+    stacks = (Tally.joined([each[None] for each in reading]) for reading in zip(*parts, strict=True))
+    return Readings(*(stack.map(lambda sums: sums.sum(axis=0)) for stack in stacks))
 
 
 def _summed(tallies: Readings[Tally], slots: Sequence[int], periods: Ints) -> Readings[Tally]:

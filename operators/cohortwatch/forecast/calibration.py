@@ -17,7 +17,7 @@ from cohortwatch.history.counts import History, periods_of
 from cohortwatch.history.fine_counts import parts_of
 from cohortwatch.monitor.cohorts import EVERYONE
 
-_GROUPS = 32
+_GROUPS, _SPARE = 32, 3
 # Imagined cases that hold each estimate to the one before it. The last two count those of the rarer label.
 _LIKE_ITS_CLASS, _LIKE_EVERYONE, _LIKE_ITS_COHORT = 0.25, 10.0, 20.0
 _MOST_UNLEARNT = 0.05  # of a class's cases may have scores that no labelled case had
@@ -27,6 +27,7 @@ class Calibration(NamedTuple):
     groups: Ints  # of each bin, from the lowest
     chances: Floats  # by slot, predicted class and group
     learnt: Floats  # by predicted class and group: 1 if it had labels
+    seen: tuple[int, int] = BINS.start, BINS.stop  # the lowest and the highest bin that it speaks for
 
     def confusion(self, cases: Floats) -> Floats:
         """What is expected of cases by slot, predicted class and group."""
@@ -41,9 +42,11 @@ class Calibration(NamedTuple):
             scores.cases.predicted[rows],
             scores.cases.count[rows],
         )
-        group, shape = self.groups[parts_of(scores)[rows] - BINS.start], (scores.slots, len(edges) - 1, 2)
+        bins = parts_of(scores)[rows]
+        group, shape = self.groups[bins - BINS.start], (scores.slots, len(edges) - 1, 2)
         cells = np.ravel_multi_index((slot, period, predicted), shape)
-        shares = (1.0, self.chances[slot, predicted, group], self.learnt[predicted, group])
+        learnt = self.learnt[predicted, group] * (bins >= self.seen[0]) * (bins <= self.seen[1])
+        shares = (1.0, self.chances[slot, predicted, group], learnt)
         return _confusion(*(summed(cells, count * each, shape) for each in shares))
 
 
@@ -57,6 +60,12 @@ def groups_of(mature: History, groups: int = _GROUPS) -> Ints:
     places = (groups * (mass.cumsum() - mass / 2)[seen] / mass.sum()).astype(np.int64)
     firsts = seen[1:][np.diff(places) > 0]
     return np.searchsorted(firsts, np.arange(len(BINS)), "right")
+
+
+def labelled_range(mature: History) -> tuple[int, int]:
+    """Of bins, with half a logit to spare."""
+    bins = parts_of(mature)[(labels_of(mature) >= 0) & (mature.cases.count > 0)]
+    return int(bins.min(initial=BINS.stop)) - _SPARE, int(bins.max(initial=BINS.start)) + _SPARE
 
 
 def labelled_by_group(mature: History, groups: Ints) -> Floats:

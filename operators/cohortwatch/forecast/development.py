@@ -108,7 +108,7 @@ class Projection:
     def caught_up(self, sources: Sequence[Source], edges: Ints, slot: int) -> float:
         """The rate of a window, if each cell holds at least what all its labels so far imply.
 
-        That is the projection, unless labels were held up and have come since. No case has reached the next age.
+        That is the projection, unless labels were held up and have come since.
         """
         stages, known = self.stages(edges[1:]), self._known[slot]
         at_next_age = np.append(

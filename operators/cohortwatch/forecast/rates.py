@@ -15,7 +15,13 @@ from cohortwatch.aggregates.ledger import ARCHIVE, Ints
 from cohortwatch.aggregates.rollup import detailed_since
 from cohortwatch.confidence.excess import Sample
 from cohortwatch.confidence.wealth import Floats, ratio
-from cohortwatch.forecast.calibration import Calibration, calibrate, groups_of, labelled_by_group
+from cohortwatch.forecast.calibration import (
+    Calibration,
+    calibrate,
+    groups_of,
+    labelled_by_group,
+    labelled_range,
+)
 from cohortwatch.forecast.confusion import is_foreseeable, rate_of
 from cohortwatch.history.counts import History
 from cohortwatch.history.frame import FOREVER
@@ -124,7 +130,8 @@ def _learn(mature: History, metrics: Sequence[Metric], maturity: int, alpha: flo
         m.name: _record(rate_of(m, foretold), rate_of(m, taught), rate_of(m, outcomes), ahead, alpha)
         for m in metrics
     }
-    return Learnt(calibrate(groups, weighted), evidence, windows, ahead, records)
+    calibration = calibrate(groups, weighted)._replace(seen=labelled_range(mature))
+    return Learnt(calibration, evidence, windows, ahead, records)
 
 
 def _blocks(mature: History, maturity: int) -> tuple[Ints, int]:

@@ -24,7 +24,7 @@ _LEAST_ROOM = 0.01
 def ranking_tally(
     cells: Ints, bins: Ints, code: Ints, count: Ints, labelling: Labelling, shape: tuple[int, int]
 ) -> Tally:
-    """By slot and period, which `cells` numbers. `code` is the place of each label among `labelling.codes`."""
+    """By slot and period, as in `cells`. `code` is the place of each label among `labelling.codes`."""
 
     def cases(codes: Flags) -> Floats:
         return _by_cell(cells, count * codes[code], shape)

@@ -30,5 +30,5 @@ def about_ranks(source: Source) -> Iterator[str]:
     if (tied := float(ratio(negatives @ positives, negatives.sum() * positives.sum()))) > _MANY_TIES:
         yield (
             f"{source.version}: {tied:.0%} of the pairs of a positive and a negative have scores too close "
-            "to tell apart, and count as half right in its ROC AUC. Only the worst case allows for their order."
+            "to tell apart, and count as half right in its ROC AUC. Only the worst case allows for that."
         )

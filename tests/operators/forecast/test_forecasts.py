@@ -123,3 +123,12 @@ def test_its_intervals_hold_on_census_data():
     ]
     assert len(held) == 13 * 3 * 3
     assert np.mean(held) >= 0.95
+
+
+def test_there_is_none_for_scores_that_no_mature_case_had():
+    run = Run.of(
+        np.random.default_rng(5), Traffic(steady(90, 2_000), bug=-3.0 * (np.arange(90) >= 60)[:, None]), 30
+    )
+    run.scores[:60, :, :30] = 0
+    rates = report_on(run, 90).cohorts[0].metrics
+    assert rates["precision"].forecast and not rates[FNR].forecast

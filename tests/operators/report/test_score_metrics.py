@@ -194,3 +194,39 @@ def test_the_worst_case_allows_for_the_order_within_bins(middle, spread):
     cases = scored_cases(np.random.default_rng(5), 100_000, "logits")
     found = rate(cases.assign(score=middle + spread * (cases.score + 2) / 1.5), "roc_auc")
     assert found.worst_lower < found.lower and found.worst_upper > auc(cases.score, cases.label) + 0.005
+
+
+def with_a_risky_half(rng, size=120_000):
+    """v1 knows which half is risky. v2 has lost that, and sees the rest a little better."""
+    risky, own = rng.random(size) < 0.5, rng.normal(0, 1, size)
+    cases = pd.DataFrame(
+        {"id": range(size), "risky": risky, "label": 1 * (rng.random(size) < expit(own + 3 * risky - 2.5))}
+    )
+    logits = {"v1": own + rng.normal(0, 0.8, size) + 3 * risky - 2.5, "v2": own - 1}
+    return pd.concat(cases.assign(version=name, score=expit(logit)) for name, logit in logits.items())
+
+
+@pytest.mark.parametrize(("metric", "design"), list(product(["roc_auc", "f1"], ["paired", "split"])))
+def test_a_gain_within_every_stratum_is_no_gain_over_all_cases(metric, design):
+    rng = np.random.default_rng(6)
+    cases = with_a_risky_half(rng)
+    cases = cases[(cases.id % 2 == 0) == (cases.version == "v2")] if design == "split" else cases
+    cases = cases.assign(
+        at=pd.Timestamp("2026-01-01", tz="UTC") + pd.to_timedelta(cases.id % 30 // 2 * 2 + cases.risky, "D")
+    )
+    rule = {"incumbent": "v1", "challenger": "v2", "metric": metric, "design": design}
+    document = config(
+        [metric],
+        {"version": "version", "time": "at"},
+        {"time": "at"},
+        maturity="1d",
+        comparisons=[rule],
+        budgets=[{"metric": "roc_auc", "min": 0.78}],
+    )
+    report = audit(cases, config=document, as_of="2026-03-01")
+    first, second = (row.metrics[metric].estimate for row in report.cohorts)
+    assert report.comparisons[0].verdict != "promote"
+    assert report.comparisons[0].cohorts[0].estimate == pytest.approx(second - first)
+    assert second < first
+    breaches = [each for each in report.findings if each.kind == "budget"]
+    assert {each.version for each in breaches} == {"v2"}
