@@ -1,4 +1,4 @@
-"""The parts of a report that are plain tables, with the same content in the terminal and on the page."""
+"""The parts of a report that are plain tables, and what its tallies mean."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""A report cut down to what a page or a scrape can carry. The report API always gives all of it."""
+"""A report cut down to what a scrape can carry. The report API always gives all of it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -64,9 +64,7 @@ def abridged(report: Report, room: Rows) -> tuple[Report, Rows]:
         replace(c, cohorts=_first(c.cohorts, gains, lambda g: (bool(g.cohort), not g.blocks, len(g.cohort))))
         for c in report.comparisons
     ]
-    kept = {(row.version, *row.cohort.items()) for row in cohorts}
-    series = [each for each in report.series if (each.version, *each.cohort.items()) in kept]
-    shorter = replace(report, cohorts=cohorts, comparisons=comparisons, findings=findings, series=series)
+    shorter = replace(report, cohorts=cohorts, comparisons=comparisons, findings=findings)
     return shorter, Rows(*(had - has for had, has in zip(Rows.of(report), Rows.of(shorter), strict=True)))
 
 
