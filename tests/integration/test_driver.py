@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import weakref
+from contextlib import suppress
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import NoOffsetForPartitionError
@@ -101,6 +102,30 @@ def test_a_delivery_that_faust_drops_comes_again(kafka, monkeypatch):
         return values, app.consumer.cursors
 
     assert asyncio.run(asyncio.wait_for(received(), 60)) == ([b"b", b"c"], {TP(topic, 0): 3})
+
+
+def test_a_worker_stops_although_the_step_that_it_is_in_swallows_the_cancellation(kafka, monkeypatch):
+    reached, monitor = asyncio.Event(), parse_monitor(new_monitor(kafka)[1])
+    monkeypatch.setattr(run, "STOP_SECONDS", None)
+    monkeypatch.setattr(run, "keep_memory_tidy", asyncio.Event().wait)
+
+    async def prepare(*arguments):
+        reached.set()
+        while not stopped.is_set():
+            with suppress(asyncio.CancelledError):
+                await stopped.wait()
+
+    async def stops():
+        worker = asyncio.create_task(run.run_worker([monitor], kafka.address, port=free_port()))
+        await reached.wait()
+        worker.cancel()
+        done, _ = await asyncio.wait([worker], timeout=30)
+        stopped.set()
+        return done
+
+    stopped = asyncio.Event()
+    monkeypatch.setattr(run, "prepare", prepare)
+    assert asyncio.run(stops())
 
 
 def test_a_monitor_that_is_started_again_lets_go_of_its_old_state(kafka, monkeypatch):

@@ -28,6 +28,9 @@ log = logging.getLogger(__name__)
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 1, 30
 # A monitor that fails again as soon as it has started is still failing.
 STEADY_SECONDS = 10
+STOP_SECONDS = 15
+# aiokafka swallows a cancellation that comes while it closes a client, and the worker would then run on.
+_interruptibly = asyncio.shield
 
 
 async def run_worker(
@@ -58,7 +61,7 @@ async def run_worker(
         store, registry = ReportStore(monitors, redis), open_registry()
         server = await serve(store, vitals, host=host, port=port, open_access=open_access)
         stack.push_async_callback(server.cleanup)
-        await probe(broker)
+        await _interruptibly(probe(broker))
         cluster = Cluster(
             options, metadata, replication, create_topics, embedded, session_seconds, shorten_retention
         )
@@ -71,7 +74,7 @@ async def run_worker(
             for task in tasks:
                 task.cancel()
             with suppress(asyncio.CancelledError):
-                await asyncio.wait(tasks)
+                await asyncio.wait(tasks, timeout=STOP_SECONDS)
 
 
 @dataclass
@@ -112,7 +115,7 @@ class _Supervisor:
             )
 
     async def _run(self, monitor: Monitor, vitals: Vitals) -> None:
-        prepared = await prepare(monitor, self.cluster, input_topics(monitor))
+        prepared = await _interruptibly(prepare(monitor, self.cluster, input_topics(monitor)))
         pipeline = Pipeline(monitor, prepared, self.cluster, self.store, vitals, self.registry, self.data_dir)
         if not vitals.has_run and not vitals.failure:
             log.info("Watching %s; reports are at %s", monitor.name, self.page)
