@@ -137,6 +137,7 @@ def test_a_monitor_that_is_started_again_lets_go_of_its_old_state(kafka, monkeyp
         def __init__(self, *arguments):
             super().__init__(*arguments)
             made.append(weakref.ref(self))
+            self._vitals.has_run = True  # or the worker would exit, if the record is read before it is ready
 
     monkeypatch.setattr(run, "Pipeline", Watched)
 
