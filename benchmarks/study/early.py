@@ -1,5 +1,7 @@
 """Trouble that is seen before labels mature, and how often it is seen where there is none."""
 
+from itertools import product
+
 import numpy as np
 
 from benchmarks.study.drift import peer_answers
@@ -17,11 +19,13 @@ from benchmarks.study.scored import (
 from benchmarks.study.tables import days, share, table
 from benchmarks.study.traffic import YEAR, weekend
 from benchmarks.study.world import FNR, REGIONS, SHARES, START, STRUCK
+from cohortwatch.detection.early import suspicions_of
 from cohortwatch.detection.shifts import shifts_of
 from cohortwatch.detection.tracks import tracks_of
 from cohortwatch.detection.watches import watches_of
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.instants import DAY
+from cohortwatch.memo import Memo
 from cohortwatch.monitor.metrics import SCORE_DISTRIBUTION
 from cohortwatch.report.build import Reporter
 
@@ -76,16 +80,22 @@ def early_bases(run, **options):
     """Those of the early findings that a year brings, with a budget at the worst region's own miss rate."""
     budgets = [{"metric": FNR, "max": float(miss_rate(RISKS.min()))}]
     monitor = fraud_monitor(30, budgets=budgets, changes=[*DRAFTED["changes"], {"metric": "precision"}])
-    reporter, bases = Reporter(monitor), set()
-    for day in range(len(run.scores), 10, -_LOOK_EVERY):
-        bases |= {each.basis for each in findings_on(reporter, run, day, **options)}
-    # A shift can come and go between two looks, but stays in view for longer than this.
-    for day in range(len(run.scores), 10, -3 * _LOOK_EVERY):
-        snapshot = Snapshot(monitor, run.ledger(day, **options), START + day * DAY, labels_complete=True)
-        watches = [watch for watch in watches_of(monitor) if watch.metric is SCORE_DISTRIBUTION]
-        if any(any(shifts_of(snapshot, watch, track)) for watch in watches for track in tracks_of(snapshot)):
-            bases.add("predictions")
-    return bases - {"mature"}
+    watches, memo, bases = watches_of(monitor), Memo(), set()
+    for look, day in enumerate(range(len(run.scores), 10, -_LOOK_EVERY)):
+        with memo.evaluation():
+            snapshot = Snapshot(monitor, run.ledger(day, **options), START + day * DAY, labels_complete=True)
+            for watch, track in product(watches, tracks_of(snapshot)):
+                bases |= {
+                    "early_labels" if s.age else "forecast" for s in suspicions_of(snapshot, watch, track)
+                }
+                # A shift that has ended stays in view for longer than three looks.
+                if (
+                    watch.metric is SCORE_DISTRIBUTION
+                    and look % 3 == 0
+                    and any(shifts_of(snapshot, watch, track))
+                ):
+                    bases.add("predictions")
+    return bases
 
 
 def early_outcomes(rng, runs):
@@ -144,7 +154,7 @@ def early_false_alarms(rng, runs):
         bases = ("early_labels", "forecast", "predictions")
         return [name, share(map(bool, found)), *(sum(basis in each for each in found) for basis in bases)]
 
-    years, few = [healthy(plain) for _ in range(runs // 10)], range(runs // 80)
+    years, few = [healthy(plain) for _ in range(runs // 10)], range(runs // 150)
     rows = [
         row("Weekends and a shifting mix", [early_bases(year) for year in years]),
         row("And frauds in rings of mean 3", [early_bases(healthy(ringed, ring=3)) for _ in few]),
