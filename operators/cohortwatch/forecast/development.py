@@ -235,4 +235,5 @@ def _usable(source: Source, bucket: Ints) -> NDArray[np.bool_] | bool:
         return True
     table, silent = source.history.cases, np.full_like(bucket, SILENT)
     allowances = source.trust.allowances(bucket, table.slot, table.predicted, silent, one_class=True)
-    return np.asarray(~allowances.unobserved & (allowances.weight > 0))
+    # A weight under 1 means that the cohort holds another whose labels have lapsed.
+    return np.asarray(~allowances.unobserved & (allowances.weight == 1))
