@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import weakref
 from contextlib import suppress
 
@@ -140,6 +141,8 @@ def test_a_monitor_that_is_started_again_lets_go_of_its_old_state(kafka, monkeyp
             self._vitals.has_run = True  # or the worker would exit, if the record is read before it is ready
 
     monkeypatch.setattr(run, "Pipeline", Watched)
+    # pytest keeps log records, and one of a fresh broker's errors leads back to the pipeline.
+    monkeypatch.setattr(logging.getLogger("aiokafka"), "propagate", False)
 
     async def first_is_gone():
         worker = asyncio.create_task(run.run_worker([parse_monitor(text)], kafka.address, port=free_port()))
