@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cohortwatch.aggregates.ledger import ARCHIVE, SILENT, UNOBSERVED, Ledger
+from cohortwatch.aggregates.ledger import ARCHIVE, PASSED_OVER, SILENT, UNOBSERVED, Ledger
 from cohortwatch.aggregates.weights import Weighting
 from cohortwatch.history.chances import ALL_FIT, Unfitting, unfitting_of, without_labels
 from cohortwatch.history.counts import History, taken
@@ -92,7 +92,7 @@ def _is_only_a_sample(monitor: Monitor, ledger: Ledger, by_chance: WeightedLedge
 
     It does not if some are marked as passed over, or if the labelled ones stand for just the cases there are.
     """
-    if any(drawn(table) is not table for table in ledger.cases.values()):
+    if any((table.label == PASSED_OVER).any() for table in ledger.cases.values()):
         return False
     since, classes = ledger.measured_since.get("cases_by_chance", ARCHIVE), monitor.class_count
     due = (ledger.latest_label or 0) - monitor.maturity_us if monitor.timed else FOREVER

@@ -8,6 +8,7 @@ import numpy as np
 
 from cohortwatch.aggregates.ledger import (
     ARCHIVE,
+    UNOBSERVED,
     CaseCounts,
     FineCounts,
     Ints,
@@ -159,7 +160,7 @@ class Snapshot:
         def due(name: str, only_served: bool) -> History:
             return labels_due(self._cases(ledger, name, only_served)[0].mature)
 
-        if self.monitor.default_label is not None and observable(self._mature_served) is self._mature_served:
+        if self.monitor.default_label is not None and (self._mature_served.cases.label > UNOBSERVED).all():
             return dict.fromkeys(self.versions)
         whole = coverage_of(pooled([due(version.name, True) for version in self._serving]), cohorts, None)
         if len(self._serving) == 1:

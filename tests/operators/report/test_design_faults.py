@@ -149,3 +149,11 @@ def test_a_blocked_region_is_left_out_of_the_whole_by_its_weight():
     north = cases[~south]
     truth = 1 - recall_score(north.fraud, north.flagged, sample_weight=north.amount.clip(upper=500))
     assert rates == {None: pytest.approx(truth), "north": pytest.approx(truth), "south": None}
+
+
+def test_two_versions_with_the_same_counts_are_both_known_for_a_sample():
+    cases = payments(8)
+    drawn = cases[cases.chosen]
+    report = audit(pd.concat([drawn, drawn.assign(version="v2")]), drawn, SAMPLED, metrics=["flag_rate"])
+    truth = np.average(drawn.flagged, weights=1 / drawn.chance)
+    assert rows_of(report, "v2")[None].metrics["flag_rate"].estimate == pytest.approx(truth)
