@@ -61,6 +61,13 @@ def test_auc_on_any_scale(scale):
     assert turned.estimate == pytest.approx(found.estimate, abs=0.002)
 
 
+@pytest.mark.parametrize(("low", "high", "decimals"), [(0.48, 0.52, 6), (0.4, 0.6, 6), (700, 720, 0)])
+def test_auc_of_scores_with_a_narrow_spread(low, high, decimals):
+    cases = scored_cases(np.random.default_rng(0), 20_000, "logits")
+    cases["score"] = np.interp(cases.score, (-6.5, 2.5), (low, high)).round(decimals)
+    assert rate(cases, "roc_auc").estimate == pytest.approx(auc(cases.score, cases.label), abs=0.002)
+
+
 def test_auc_is_undefined_without_both_labels():
     assert rate(probabilities(size=50).assign(label=0), "roc_auc").estimate is None
 
@@ -101,7 +108,7 @@ def test_auc_is_reweighted_for_labels_by_decision_and_undefined_for_labels_by_sc
 
 
 def test_scores_too_close_to_rank_are_a_blind_spot():
-    cases = probabilities().assign(score=lambda cases: 1000 + cases.score)
+    cases = probabilities().assign(score=lambda cases: 5000 + cases.score)
     assert any("too close" in spot for spot in audit(cases, config=config(["roc_auc"])).blind_spots)
 
 
@@ -189,7 +196,7 @@ def test_scores_that_share_a_bin_win_no_promotion_for_a_worse_challenger(design)
     assert compared(narrow, "roc_auc", design).verdict == "hold"
 
 
-@pytest.mark.parametrize(("middle", "spread"), [(0.85, 0.015), (-0.45, 0.03), (600, 9), (0.5, 0.06)])
+@pytest.mark.parametrize(("middle", "spread"), [(0.85, 0.015), (-0.45, 0.03), (6000, 90), (0.1, 0.01)])
 def test_the_worst_case_allows_for_the_order_within_bins(middle, spread):
     cases = scored_cases(np.random.default_rng(5), 100_000, "logits")
     found = rate(cases.assign(score=middle + spread * (cases.score + 2) / 1.5), "roc_auc")
