@@ -67,13 +67,56 @@ def scoring_bug(rng, onset, size=0.5):
     return Run.of(rng, Traffic(steady(span, 3_000), bug=from_day(onset, span, STRUCK, size * SPREAD, 0)), 30)
 
 
-def healthy(rng, ring=1.0, shifting=True, span=YEAR + 60):
+def held_up(start, days, where=True):
+    """Labels that are due in these days come at their end."""
+
+    def feed(decided, age):
+        held = where & (start < decided + age) & (decided + age < start + days)
+        return np.where(held, start - decided, age)
+
+    return feed
+
+
+def in_batches(every, start=0):
+    return lambda decided, age: np.where(
+        decided + age > start, (decided + age - start) // every * every + start - decided, age
+    )
+
+
+def sooner(start, days):
+    """The feed has lagged by these days, and catches up."""
+    return lambda decided, age: age - days * (decided + age < start)
+
+
+def quicker(start, times, only_new=False):
+    """Labels that are still to come, or only those of new cases, take less time."""
+    return lambda decided, age: (
+        age + (times - 1) * np.clip(decided + age - start, 0, age) * ((decided > start) | (not only_new))
+    )
+
+
+IN_ONE_REGION = (np.arange(len(REGIONS)) == 0)[:, None, None]
+OF_FLAGGED, OF_UNFLAGGED = np.array([[False], [True]]), np.array([[True], [False]])
+FEEDS = {
+    "One region's labels are held up for 20 days": lambda day: held_up(day, 20, IN_ONE_REGION),
+    "One region's labels stop": lambda day: held_up(day, np.inf, IN_ONE_REGION),
+    "Flagged cases' labels stop": lambda day: held_up(day, np.inf, OF_FLAGGED),
+    "Unflagged cases' labels are held up for 20 days": lambda day: held_up(day, 20, OF_UNFLAGGED),
+    "Labels begin to come in weekly batches": lambda day: in_batches(7, day),
+    "Labels come in monthly batches": lambda day: in_batches(30, day % 30),
+    "The feed loses a lag of 3 days": lambda day: sooner(day, 3),
+    "Labels come twice as fast": lambda day: quicker(day, 2),
+    "Those of new cases do": lambda day: quicker(day, 2, only_new=True),
+}
+
+
+def healthy(rng, ring=1.0, shifting=True, span=YEAR + 60, **changes):
     """Weekends have fewer and riskier cases, and each region's share of traffic drifts and once jumps."""
     drift = rng.normal(0, 0.03, (span, len(SHARES))).cumsum(axis=0)
     drift += rng.normal(0, 0.7, len(SHARES)) * (np.arange(span) >= rng.integers(span))[:, None]
     shares = SHARES * np.exp(drift * shifting)
     cases = 2_000 * shares / shares.sum(axis=1, keepdims=True) * np.where(weekend(span), 0.6, 1.0)
-    return Run.of(rng, Traffic(cases, RISKS + 0.4 * weekend(span), ring=ring), 30)
+    return Run.of(rng, Traffic(cases, RISKS + 0.4 * weekend(span), ring=ring, **changes), 30)
 
 
 def early_bases(run, **options):

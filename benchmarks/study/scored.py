@@ -36,6 +36,14 @@ def log_normal(age):
     return ndtr(np.log(age) / 0.7)
 
 
+def promptly(decided, age):
+    """A label feed: the delay up to which labels have come, of decisions at a time and of an age, in days.
+
+    It broadcasts to days, regions, predicted classes and ages.
+    """
+    return age
+
+
 class Traffic(NamedTuple):
     """Each broadcasts to days by regions."""
 
@@ -47,6 +55,7 @@ class Traffic(NamedTuple):
     haste: np.ndarray | float = 1.0  # times as quick as usual, the labels of missed frauds
     ring: float = 1.0  # the mean number of frauds that come together
     delays: Callable = exponential
+    feed: Callable = promptly
 
 
 def fraud_monitor(maturity=90, labels=None, regions=REGIONS, **keys):
@@ -100,7 +109,9 @@ def miss_rate(risk=0.0):
 class Run:
     maturity: int
     scores: np.ndarray  # by day, region, bin and label
-    known_by: np.ndarray  # frauds by day, region, predicted class, and the first age at which they are known
+    known_by: (
+        np.ndarray
+    )  # frauds by day, region, predicted class, and the first of `_ages` by which they are known
 
     @classmethod
     def of(cls, rng, traffic, maturity=90):
@@ -111,12 +122,13 @@ class Run:
         frauds = ring_cases(rng, rings, traffic.ring) if traffic.ring > 1 else rings
         by_class = np.stack([frauds[..., ~FLAGGED].sum(axis=-1), frauds[..., FLAGGED].sum(axis=-1)], axis=-1)
         haste = np.stack(np.broadcast_arrays(traffic.haste, 1.0), axis=-1)[..., None]
-        arrived = traffic.delays(haste * 90 / 25 / np.array([*FRACTIONS, 1]))
-        known_by = rng.multinomial(by_class, np.diff(arrived / arrived[..., -1:], axis=-1, prepend=0))
+        delay = traffic.feed(np.arange(len(frauds))[:, None, None, None] + 0.5, _ages(maturity))
+        arrived, ever = (traffic.delays(haste * 90 / 25 * d) for d in (np.clip(delay / maturity, 1e-9, 1), 1))
+        known_by = rng.multinomial(by_class, np.diff(arrived / ever, axis=-1, prepend=0, append=1).clip(0))
         return cls(maturity, np.stack([rng.poisson(expected * (1 - fraud)), frauds], axis=-1), known_by)
 
-    def ledger(self, day, release_every=None, negatives_labelled=False):
-        """At the end of a day, counted from 1. Every other release has scores that are a logit higher."""
+    def ledger(self, day, release_every=None, negatives_labelled=False, rescaled=1.0):
+        """At the end of a day, counted from 1. Every other release's scores are `rescaled` logits higher."""
         tables = self._tables(day, negatives_labelled)
         releases = np.arange(0, day, release_every or day)
         cases, scores, ages = (
@@ -126,8 +138,8 @@ class Run:
             }
             for table in tables
         )
-        for table in list(scores.values())[1::2]:
-            table.part[:] += round(1 / STEP)
+        for number, table in enumerate(scores.values()):
+            table.part[:] = bins_of(expit(LOGITS + number % 2 * rescaled))[table.part]
         intake = Intake(predictions=int(self.scores[:day].sum()), labels=int(self.known_by[:day].sum()))
         return Ledger(
             cases,
@@ -139,10 +151,11 @@ class Run:
         )
 
     def _tables(self, day, negatives_labelled):
-        """A pending case shows the label that it had at the last age that its whole day has reached."""
-        age = (day - 1 - np.arange(day))[:, None, None, None]
+        """A day's cases are all decided at noon."""
+        age, ages = (day - 0.5 - np.arange(day))[:, None, None, None], _ages(self.maturity)
         scores, mature = self.scores[:day], age >= self.maturity
-        known = self.known_by[:day] * (age >= self.maturity / np.array([*FRACTIONS, 1]))
+        stages = np.searchsorted(ages, self.maturity / np.array(FRACTIONS), "right")
+        known = np.add.reduceat(self.known_by[:day, ..., :-1] * (ages <= age), [0, *stages], axis=-1)
         cases = np.stack([scores[:, :, side].sum(axis=(2, 3)) for side in (~FLAGGED, FLAGGED)], axis=-1)
         rest, cleared = (cases - known.sum(axis=-1))[..., None], mature & negatives_labelled
         ages = np.concatenate([known, rest * cleared, rest * ~cleared], axis=-1)
@@ -153,10 +166,9 @@ class Run:
         by_label = np.stack([ages[..., label == each].sum(axis=-1) for each in (SILENT, 0, 1)], axis=-1)
         silent = scores[..., :1] * ~cleared + scores[..., 1:] * ~mature
         by_bin = np.concatenate([silent, scores[..., :1] * cleared, scores[..., 1:] * mature], axis=-1)
-        bins = bins_of(expit(LOGITS)).astype(np.int64)
         return (
             _table(CaseCounts, by_label, lambda predicted, code: (predicted, code - 1)),
-            _table(FineCounts, by_bin, lambda place, code: (1 * FLAGGED[place], code - 1, bins[place])),
+            _table(FineCounts, by_bin, lambda place, code: (1 * FLAGGED[place], code - 1, 1 * place)),
             _table(FineCounts, ages, lambda predicted, kind: (predicted, label[kind], 1 * pattern[kind])),
         )
 
@@ -167,6 +179,11 @@ class Run:
         )
         score = expit(LOGITS[place] + STEP * (rng.random(len(day)) - 0.5))
         return {"day": day, "region": region, "score": score, "flagged": 1 * FLAGGED[place], "label": label}
+
+
+def _ages(maturity):
+    """In days: those at which cases are counted or looked at, until a label is too late to matter."""
+    return np.union1d(maturity / np.array(FRACTIONS), np.arange(2 * maturity) + 0.5)
 
 
 def _table(shape, counts, columns):
