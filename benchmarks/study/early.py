@@ -1,7 +1,5 @@
 """Trouble that is seen before labels mature, and how often it is seen where there is none."""
 
-from itertools import product
-
 import numpy as np
 
 from benchmarks.study.drift import peer_answers
@@ -19,15 +17,12 @@ from benchmarks.study.scored import (
 from benchmarks.study.tables import days, share, table
 from benchmarks.study.traffic import YEAR, weekend
 from benchmarks.study.world import FNR, REGIONS, SHARES, START, STRUCK
-from cohortwatch.detection.early import suspicions_of
-from cohortwatch.detection.shifts import shifts_of
-from cohortwatch.detection.tracks import tracks_of
 from cohortwatch.detection.watches import watches_of
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.instants import DAY
 from cohortwatch.memo import Memo
-from cohortwatch.monitor.metrics import SCORE_DISTRIBUTION
 from cohortwatch.report.build import Reporter
+from cohortwatch.report.early_findings import signs_of
 
 SCORES = {"metric": "score_distribution"}
 DRAFTED = {"changes": [{"metric": FNR}, SCORES]}
@@ -65,6 +60,12 @@ def new_fraud(rng, onset, misses=0.35, length=120, **changes):
 def scoring_bug(rng, onset, size=0.5):
     span = onset + 21
     return Run.of(rng, Traffic(steady(span, 3_000), bug=from_day(onset, span, STRUCK, size * SPREAD, 0)), 30)
+
+
+def retrained(rng, span, spread):
+    """By day and region: what each week's version adds to the logits, everywhere and in each region."""
+    weeks = rng.normal(0, spread, (span // 7 + 1, 1)) + rng.normal(0, spread, (span // 7 + 1, len(SHARES)))
+    return weeks[np.arange(span) // 7]
 
 
 def held_up(start, days, where=True):
@@ -119,25 +120,16 @@ def healthy(rng, ring=1.0, shifting=True, span=YEAR + 60, **changes):
     return Run.of(rng, Traffic(cases, RISKS + 0.4 * weekend(span), ring=ring, **changes), 30)
 
 
-def early_bases(run, **options):
-    """Those of the early findings that a year brings, with a budget at the worst region's own miss rate."""
+def early_bases(run, days=None, **options):
+    """Those of the early findings on some days, with a budget at the worst region's own miss rate."""
     budgets = [{"metric": FNR, "max": float(miss_rate(RISKS.min()))}]
-    monitor = fraud_monitor(30, budgets=budgets, changes=[*DRAFTED["changes"], {"metric": "precision"}])
+    rates = [{"metric": name} for name in ("precision", "false_omission_rate")]
+    monitor = fraud_monitor(30, budgets=budgets, changes=[*DRAFTED["changes"], *rates])
     watches, memo, bases = watches_of(monitor), Memo(), set()
-    for look, day in enumerate(range(len(run.scores), 10, -_LOOK_EVERY)):
+    for day in days or range(len(run.scores), 10, -_LOOK_EVERY):
         with memo.evaluation():
             snapshot = Snapshot(monitor, run.ledger(day, **options), START + day * DAY, labels_complete=True)
-            for watch, track in product(watches, tracks_of(snapshot)):
-                bases |= {
-                    "early_labels" if s.age else "forecast" for s in suspicions_of(snapshot, watch, track)
-                }
-                # A shift that has ended stays in view for longer than three looks.
-                if (
-                    watch.metric is SCORE_DISTRIBUTION
-                    and look % 3 == 0
-                    and any(shifts_of(snapshot, watch, track))
-                ):
-                    bases.add("predictions")
+            bases |= {sign.worded(monitor).basis for sign in signs_of(snapshot, watches).shown}
     return bases
 
 

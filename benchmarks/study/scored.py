@@ -117,7 +117,8 @@ class Run:
     def of(cls, rng, traffic, maturity=90):
         share, fraud = chances(traffic.risk, traffic.bug)
         missed, caught = (np.asarray(each)[..., None] for each in (traffic.missed, traffic.caught))
-        fraud, expected = fraud * np.where(FLAGGED, caught, missed), traffic.cases[..., None] * share
+        fraud = np.minimum(fraud * np.where(FLAGGED, caught, missed), 1)
+        expected = traffic.cases[..., None] * share
         rings = rng.poisson(expected * fraud / traffic.ring)
         frauds = ring_cases(rng, rings, traffic.ring) if traffic.ring > 1 else rings
         by_class = np.stack([frauds[..., ~FLAGGED].sum(axis=-1), frauds[..., FLAGGED].sum(axis=-1)], axis=-1)

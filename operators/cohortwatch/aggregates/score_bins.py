@@ -25,7 +25,7 @@ def _place_of_logit(logit: NDArray[np.floating]) -> NDArray[np.floating]:
     place = _PER_LOGIT * np.maximum(logit, _LOWEST_LOGIT)
     for reach, more in _NEAR_A_HALF:
         place += more * logit.clip(-reach, reach)
-    return place + _BIN_OF_A_HALF
+    return np.asarray(place + _BIN_OF_A_HALF)
 
 
 # Between neighbours in each of these, places are linear.

@@ -38,10 +38,12 @@ class Suspicion(NamedTuple):
     age: int | None = None  # that of its oldest cases, as they are counted; None for a forecast
     projected: bool = True  # its rates are those to expect at maturity, and not those at its age
     guess: Guess | None = None  # a forecast, with the margin that its record sets
+    due_to_the_feed: bool = False  # and so it is no finding
+    ended: int = FOREVER  # the end of the frame that took it over, or withdrew it
 
 
 def suspicions_of(snapshot: Snapshot, watch: Watch, track: Track) -> list[Suspicion]:
-    """The latest of each cohort, by early outcomes if they show one."""
+    """All that are in view, ended ones too: first by forecast and then by early outcomes, oldest first."""
     if not watch.early_alpha or snapshot.frame.end is None:
         return []
     watch, cutoff = replace(watch, alpha=watch.early_alpha), snapshot.frame.cutoff
@@ -50,12 +52,12 @@ def suspicions_of(snapshot: Snapshot, watch: Watch, track: Track) -> list[Suspic
     if not any(source.history.end > cutoff for source in recent):
         return []
     # A change that began long ago has too little past left in view to say when it could first be seen.
-    standing = (
-        each
+    since = (start + cutoff) // 2
+    return [
+        each._replace(ended=settled) if (settled := _settled_at(each.incident)) <= cutoff else each
         for each in (*_by_forecast(snapshot, watch, recent), *_by_age(snapshot, watch, recent))
-        if _settled_at(each.incident) > cutoff and each.incident.window[0] > (start + cutoff) // 2
-    )
-    return list({each.incident.slot: each for each in standing}.values())
+        if each.incident.window[0] > since
+    ]
 
 
 def _settled_at(incident: Incident) -> int:
@@ -72,16 +74,12 @@ def _by_age(snapshot: Snapshot, watch: Watch, sources: Sequence[Source]) -> Iter
     projection = Projection(watch.metric, development)
     if projection.to_maturity or watch.kind == "change":
         for incident in _look(snapshot, watch, sources, int(development.reached[0]), projection.tallies):
-            edges = incident.timeline.edges[incident.episode.start : incident.episode.end + 1]
+            (start, end), edges = incident.periods, incident.timeline.edges
             projected = float(incident.tallies.fair.total[0] / incident.tallies.fair.count[0])
-            # Labels that were only held up must not pass for labels that are not coming.
-            if (
-                _excess(incident, projection.caught_up(sources, edges, incident.slot))
-                > _excess(incident, projected) / 2
-            ):
-                yield Suspicion(
-                    incident, development.ages[projection.stages(edges[1:])[0]], projection.to_maturity
-                )
+            rates = projection.allowing_for_the_feed(sources, edges[: end + 1], start, incident.slot)
+            remains = min(_excess(incident, rate) for rate in rates) > _excess(incident, projected) / 2
+            age = development.ages[projection.stages(edges[start + 1 :])[0]]
+            yield Suspicion(incident, age, projection.to_maturity, due_to_the_feed=not remains)
 
 
 def _by_forecast(snapshot: Snapshot, watch: Watch, sources: Sequence[Source]) -> Iterator[Suspicion]:

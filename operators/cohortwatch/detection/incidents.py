@@ -22,7 +22,6 @@ from cohortwatch.history.clusters import Clustering, Use, clustering_of
 from cohortwatch.history.readings import Readings, Source
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.history.tally import Tally
-from cohortwatch.instants import DAY
 from cohortwatch.memo import remembered
 from cohortwatch.monitor.cohorts import EVERYONE, UNKNOWN
 from cohortwatch.monitor.metrics import SCORE_DISTRIBUTION
@@ -131,19 +130,11 @@ def _clustering(snapshot: Snapshot, watch: Watch, sources: Sequence[Source]) -> 
     return None if watch.question.stop else clustering_of(snapshot, sources, watch.metric, use)
 
 
-def running_sources(track: Track) -> list[Source]:
-    """Those with decisions in its last day."""
-    end = max(source.history.end for source in track.sources)
-    return [source for source in track.sources if source.history.end > end - DAY]
-
-
 def timeline_for(snapshot: Snapshot, watch: Watch, track: Track) -> Timeline:
     monitor, frame = snapshot.monitor, snapshot.frame
     if not monitor.timed:
         return single_period()
     sources = [*track.earlier, *track.sources] if watch.question.stop else track.sources
-    if watch.metric is SCORE_DISTRIBUTION:
-        sources = running_sources(track)
     buckets = np.unique(np.concatenate([source.history.buckets for source in sources]))
     until = (snapshot.as_of or 0) // frame.bucket * frame.bucket if _early(monitor, watch) else frame.cutoff
     if watch.kind == "stopped":

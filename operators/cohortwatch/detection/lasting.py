@@ -24,12 +24,8 @@ def outlasts_wobble(before: Sample, after: Sample, limit: float, level: float) -
     if rest.mean <= limit or rest.size * divergence(rest.mean, np.asarray(limit)) < 3.0:
         return False
 
-    # The variance of a period's true rate, by the method of moments.
     before = _without_disasters(before)
-    past, freedom = before.size.sum(), len(before.size) - 1
-    rate = before.total.sum() / past
-    scatter = (before.size * (before.mean - rate) ** 2).sum() - freedom * rate * (1 - rate)
-    wobble = max(scatter, 0.0) / (past - (before.size**2).sum() / past)
+    wobble, freedom = wobble_of(before), len(before.size) - 1
     variance = sum(
         limit * (1 - limit) / counts.sum() + wobble * (counts**2).sum() / counts.sum() ** 2
         for counts in (before.size, after.size)
@@ -37,6 +33,14 @@ def outlasts_wobble(before: Sample, after: Sample, limit: float, level: float) -
     # Student's tail, as the log likelihood ratio of a shift in the mean of normal periods.
     t_squared = (total / count - limit) ** 2 / max(variance, 1e-18)
     return bool(freedom / 2 * np.log1p(t_squared / freedom) >= level + _MARGIN)
+
+
+def wobble_of(periods: Sample) -> float:
+    """The variance of a period's true rate, by the method of moments."""
+    cases = periods.size.sum()
+    rate = periods.total.sum() / cases
+    scatter = (periods.size * (periods.mean - rate) ** 2).sum() - (len(periods.size) - 1) * rate * (1 - rate)
+    return float(max(scatter, 0.0) / (cases - (periods.size**2).sum() / cases))
 
 
 def _without_disasters(periods: Sample) -> Sample:

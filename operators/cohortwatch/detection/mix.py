@@ -10,6 +10,7 @@ from cohortwatch.history.tally import Tally
 from cohortwatch.monitor.cohorts import Cohorts
 
 _MOSTLY = 0.5  # of a change beyond the tolerance
+_ENOUGH = 30  # cases, to show a move
 
 
 def harm_before_and_during(incident: Incident, tally: Tally) -> tuple[Sample, Sample]:
@@ -34,6 +35,15 @@ def is_due_to_the_mix(incident: Incident, tally: Tally, cohorts: Cohorts) -> boo
         for parts in _divisions(cohorts, slot)
     )
     return any(each.size > 0 and excess(each.mean) < _MOSTLY * excess(before.mean[slot]) for each in expected)
+
+
+def is_shared_by_its_siblings(incident: Incident, tally: Tally, cohorts: Cohorts) -> bool:
+    """Whether most of a change is gone once the median move of its dimension's other cohorts is taken off."""
+    (before, during), slot = harm_before_and_during(incident, tally), incident.slot
+    siblings = np.setdiff1d(cohorts.slots[tuple(cohorts.names[slot])], slot)
+    moves = (during.mean - before.mean)[siblings[np.minimum(before.size, during.size)[siblings] >= _ENOUGH]]
+    excess = during.mean[slot] - incident.watch.question.allowance(before.mean[slot])
+    return bool(len(moves) and np.median(moves) > _MOSTLY * excess)
 
 
 def is_divisible(cohorts: Cohorts, slot: int) -> bool:

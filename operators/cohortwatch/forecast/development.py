@@ -17,6 +17,7 @@ from cohortwatch.aggregates.ledger import ARCHIVE, SILENT, Ints
 from cohortwatch.confidence.excess import Sample
 from cohortwatch.confidence.wealth import Floats, ratio
 from cohortwatch.forecast.confusion import CLASSES, as_tally, cells_of, labels_of, rate_of, summed
+from cohortwatch.forecast.label_feed import Triangle, Window
 from cohortwatch.history.counts import periods_of
 from cohortwatch.history.fine_counts import parts_of
 from cohortwatch.history.frame import FOREVER
@@ -32,6 +33,7 @@ _ENOUGH = 20  # labels, to show a pace; and those at everyone's pace that are ad
 _STEPS = 128  # of a pace, in a doubling: rounded so, one more label seldom changes it
 _LATELY = 4 * WEEK  # a pace is that of so long a time, or of one maturity if that is longer
 _LONG_ENOUGH = 3  # times an age, the history from which on that age is used
+_FINELY = 6  # maturities, within which the label feed is followed more closely than by days
 _SLIGHT = 1.3  # times the variance, which may be chance
 
 
@@ -47,6 +49,11 @@ class Development:
     past: Floats  # by age, the days that have reached the last age, as they stood
     default: int | None
     last_mature: int
+    now: int
+    maturity: int
+
+    def in_maturities(self, times: Ints) -> Floats:
+        return (times - self.now) / self.maturity
 
 
 @remembered
@@ -78,7 +85,18 @@ def development_of(monitor: Monitor, sources: Sequence[Source]) -> Development:
     # The labelled cases of a predicted class stand for all of them.
     eventual = cases * ratio(labelled, labelled.sum(axis=-1, keepdims=True), np.nan)
     past = stood[:, :, edges[1:] <= reached[-1]]
-    return Development(ages, reached, links, _share(known, eventual), eventual, past, default, last_mature)
+    return Development(
+        ages,
+        reached,
+        links,
+        _share(known, eventual),
+        eventual,
+        past,
+        default,
+        last_mature,
+        now,
+        monitor.maturity_us,
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,28 +123,33 @@ class Projection:
         fair = as_tally(self._projected(counts, stages).scaled(self._steadiness[:, stages]))
         return Readings(replace(known, missing=silent, cases=cases), fair, fair)
 
-    def caught_up(self, sources: Sequence[Source], edges: Ints, slot: int) -> float:
-        """The rate of a window, if each cell holds at least what all its labels so far imply.
+    def allowing_for_the_feed(self, sources: Sequence[Source], edges: Ints, start: int, slot: int) -> Floats:
+        """The rate of the periods from `start` on, under each account of how the label feed has run."""
+        development, stages, known = self.development, self.stages(edges[1:]), self._known[slot]
+        then, now = (
+            self._at_their_ages(sources, edges)[slot],
+            _as_they_stood(sources, None, edges, development.last_mature)[slot],
+        )
+        usable = ~np.isnan(then[..., 1:][:, self._awaited]).any(axis=-1)
+        weight, inside = (
+            (self._worth * self._steadiness)[slot, stages] * usable,
+            np.arange(len(stages)) >= start,
+        )
 
-        That is the projection, unless labels were held up and have come since.
-        """
-        stages, known = self.stages(edges[1:]), self._known[slot]
+        def total(by_period: Floats, periods: NDArray[np.bool_] = inside) -> Floats:
+            return np.tensordot(weight * periods, np.nan_to_num(by_period), 1)
+
+        projected, cases = then[..., 1:] / known[stages], then.sum(axis=-1)
+        # Labels that were held up and have come since: a cell holds at least what all its labels imply.
         at_next_age = np.append(
             known[1:], np.full_like(known[:1], 1.0 if self.to_maturity else np.nan), axis=0
         )
-        then, now = (
-            self._at_their_ages(sources, edges)[slot],
-            _as_they_stood(sources, None, edges, self.development.last_mature)[slot],
-        )
-        weight = (self._worth * self._steadiness)[slot, stages] * ~np.isnan(
-            then[..., 1:][:, self._awaited]
-        ).any(axis=-1)
+        caught_up = np.maximum(total(projected), total(now[..., 1:] / at_next_age[stages]))
 
-        def total(by_period: Floats) -> Floats:
-            return np.tensordot(weight, np.nan_to_num(by_period), 1)
-
-        labelled = np.maximum(total(then[..., 1:] / known[stages]), total(now[..., 1:] / at_next_age[stages]))
-        return float(rate_of(self.metric, self._with_default(labelled, total(then.sum(axis=-1)))).mean)
+        usual = total(projected, ~inside) * ratio(total(cases), total(cases, ~inside))[:, None]
+        window = Window(_triangle(development, sources, slot), *development.in_maturities(edges[[start, -1]]))
+        labelled = np.stack([caught_up, *(usual * level for level in window.levels())])
+        return rate_of(self.metric, self._with_default(labelled, total(cases))).mean
 
     def _at_their_ages(self, sources: Sequence[Source], edges: Ints) -> Floats:
         stages, parts = self.stages(edges[1:]), []
@@ -181,6 +204,24 @@ class Projection:
         spread = np.stack([_overdispersion(each) for each in rates], axis=1)
         excess = spread / np.maximum(spread[:, -1:], 1.0)
         return np.where(excess > _SLIGHT, 1 / excess, 1.0).round(3)
+
+
+def _triangle(development: Development, sources: Sequence[Source], slot: int) -> Triangle:
+    maturity, frame = development.maturity, sources[0].history.frame
+    buckets = np.unique(np.concatenate([source.history.buckets for source in sources]))
+    step = np.where(buckets < development.now - _FINELY * maturity, DAY, min(development.ages[0], DAY))
+    edges = np.append(buckets[run_starts(buckets // step * step)], frame.ends(buckets[-1:]))
+    stages = (*range(len(development.ages)), None)
+    stood = np.stack(
+        [_as_they_stood(sources, s, edges, development.last_mature)[slot] for s in stages], axis=-1
+    )
+    stood = np.moveaxis(np.nan_to_num(stood), 0, 2)
+    return Triangle(
+        development.in_maturities(edges),
+        np.array([0, *development.ages, maturity]) / maturity,
+        np.diff(stood[:, 1:], axis=-1, prepend=0),
+        stood[..., -1].sum(axis=1),
+    )
 
 
 def _overdispersion(rates: Sample) -> Floats:

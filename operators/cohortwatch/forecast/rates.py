@@ -6,6 +6,8 @@ whatever its level. An interval is Student's, at the scale that the cohort's ear
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 from math import acos, ceil, cos, sqrt
 from typing import NamedTuple
 
@@ -23,11 +25,13 @@ from cohortwatch.forecast.calibration import (
     labelled_range,
 )
 from cohortwatch.forecast.confusion import is_foreseeable, rate_of
-from cohortwatch.history.counts import History
+from cohortwatch.forecast.quantiles import distance_between
+from cohortwatch.history.counts import History, pooled
 from cohortwatch.history.frame import FOREVER
-from cohortwatch.history.readings import readings_of
+from cohortwatch.history.readings import Source, readings_of
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.memo import remembered
+from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.metrics import FALSE_OMISSION_RATE, Metric, reported_metrics
 
 _BLOCKS = 24  # of mature cases, at the most. A forecast is checked for each
@@ -35,6 +39,9 @@ _BLOCKS_IN_A_MATURITY = 4
 _KEPT = 0.5 ** (1 / 6)  # of a case's weight, from one block to the next
 # In place of a record: so many checks, whose errors had this variance in standard errors, and this drift too.
 _PRESUMED_CHECKS, _PRESUMED_VARIANCE, _PRESUMED_DRIFT = 4.0, 1.5, 0.005
+_OTHER_SCALE = 0.1  # two versions have, if the shares of their cases under some score differ by more
+
+Span = tuple[int, int]
 
 
 class Guess(NamedTuple):
@@ -59,10 +66,11 @@ class Record(NamedTuple):
     squared_errors: Floats  # in standard errors
 
 
-class Learnt(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Learnt:
     calibration: Calibration
     evidence: Floats  # by slot: the confusion matrix of as many cases of equal weight as would teach as much
-    windows: list[tuple[int, int]]  # of the checks
+    windows: list[Span]  # of the checks
     overlap: int  # how many checks share each case
     records: dict[str, Record]  # by metric
 
@@ -70,66 +78,111 @@ class Learnt(NamedTuple):
 class Outlook(NamedTuple):
     learnt: Learnt
     guesses: dict[str, Guess]  # by metric
+    borrowed: bool = False  # it was learnt from other versions
 
 
+@remembered
 def outlook_of(snapshot: Snapshot, version: str) -> Outlook | None:
-    """None without mature cases to learn from. What one version's scores mean says nothing of another's."""
+    """From the version's own mature cases. Until those give a record, from other versions if they do."""
     monitor, frame, table = snapshot.monitor, snapshot.frame, snapshot.ledger.scores.get(version)
     metrics = [metric for metric in reported_metrics(monitor) if is_foreseeable(monitor, metric)]
     if frame.end is None or table is None or not metrics:
         return None
     source = snapshot.source(version)
-    recent = source.between(detailed_since(frame.end, monitor.maturity_us), frame.cutoff).divided(table)
+    mature, pending = (
+        _labelled(snapshot, source),
+        source.between(frame.cutoff, FOREVER).divided(table).history,
+    )
+    own = _learn(mature, metrics, monitor.maturity_us, monitor.alpha) if len(mature.buckets) else None
+    if len(pending.buckets) and not (own and own.windows) and not snapshot.versions[version].is_shadow:
+        scores = source.divided(table).history
+        alike = [each for its, each in _lenders(snapshot) if distance_between(its, scores) <= _OTHER_SCALE]
+        if (
+            len(alike) > 1
+            and len((lent := _borrow(alike, metrics, monitor.maturity_us, monitor.alpha)).windows) > 1
+        ):
+            return _outlook(lent, pending, metrics, monitor.alpha, True)
+    return _outlook(own, pending, metrics, monitor.alpha, False) if own else None
+
+
+def _labelled(snapshot: Snapshot, source: Source) -> History:
+    """Its mature cases in view, by score."""
+    cutoff = snapshot.frame.cutoff
+    recent = source.between(detailed_since(cutoff, snapshot.monitor.maturity_us), cutoff)
     # Each predicted class is learnt by itself, as for a metric that needs no other.
-    mature = readings_of([recent], FALSE_OMISSION_RATE).fair
-    if not len(mature.buckets):
-        return None
-    pending = source.between(frame.cutoff, FOREVER).divided(table).history
-    return _outlook(mature, pending, metrics, monitor.maturity_us, monitor.alpha)
+    return readings_of([recent.divided(snapshot.ledger.scores[source.version])], FALSE_OMISSION_RATE).fair
+
+
+@remembered
+def _lenders(snapshot: Snapshot) -> list[tuple[History, History]]:
+    """The served versions in view, oldest first: all their scores, and their mature cases."""
+    tables, since = (
+        snapshot.ledger.scores,
+        detailed_since(snapshot.frame.cutoff, snapshot.monitor.maturity_us),
+    )
+    sources = (each for each in snapshot.served if each.version in tables and each.history.end > since)
+    both = ((each.divided(tables[each.version]).history, _labelled(snapshot, each)) for each in sources)
+    return sorted((each for each in both if len(each[1].buckets)), key=lambda each: int(each[1].buckets[0]))
 
 
 @remembered
 def _outlook(
-    mature: History, pending: History, metrics: Sequence[Metric], maturity: int, alpha: float
+    learnt: Learnt, pending: History, metrics: Sequence[Metric], alpha: float, borrowed: bool
 ) -> Outlook:
-    learnt = _learn(mature, metrics, maturity, alpha)
     confusion = learnt.calibration.confusion_by_period(pending, np.array([ARCHIVE, FOREVER]))[:, 0]
-    guesses = {
-        metric.name: _guess(
-            rate_of(metric, confusion),
-            rate_of(metric, learnt.evidence),
-            learnt.records[metric.name].squared_errors,
-            learnt.overlap,
-            alpha,
-        )
-        for metric in metrics
-    }
-    return Outlook(learnt, guesses)
+    guesses = {}
+    for metric in metrics:
+        expected, evidence = rate_of(metric, confusion), rate_of(metric, learnt.evidence)
+        guess = _guess(expected, evidence, learnt.records[metric.name].squared_errors, learnt.overlap, alpha)
+        # What moves all scores of a new version may be its scale as well as its traffic.
+        doubt = borrowed * _students_t(alpha) * (_arcsine(expected.mean) - _arcsine(evidence.mean))[EVERYONE]
+        guesses[metric.name] = guess._replace(margin=np.hypot(guess.margin, doubt))
+    return Outlook(learnt, guesses, borrowed)
 
 
 @remembered
 def _learn(mature: History, metrics: Sequence[Metric], maturity: int, alpha: float) -> Learnt:
+    """Each check is of a maturity of cases, from all before them."""
     edges, ahead = _blocks(mature, maturity)
+    spans = list(pairwise(edges.tolist()))
+    return _from_blocks([mature.between(*span) for span in spans], spans, 0, ahead, metrics, alpha)
+
+
+@remembered
+def _borrow(versions: Sequence[History], metrics: Sequence[Metric], maturity: int, alpha: float) -> Learnt:
+    """Each check is of one version, from those that were mature when it came, or later ones if few were."""
+    spans = [(int(each.buckets[0]), each.end) for each in versions]
+    gap = round(len(spans) * min(maturity / (spans[-1][1] - spans[0][0]), 1 / 3))
+    return _from_blocks(versions, spans, gap, 1, metrics, alpha)
+
+
+def _from_blocks(
+    blocks: Sequence[History],
+    spans: Sequence[Span],
+    gap: int,
+    ahead: int,
+    metrics: Sequence[Metric],
+    alpha: float,
+) -> Learnt:
+    """After each block a forecast is made. It skips a `gap` of blocks, and is about those `ahead` of that."""
+    mature, kept = pooled(blocks), _KEPT ** min(_BLOCKS / len(blocks), 1)
     groups = groups_of(mature)
-    blocks = [labelled_by_group(mature.between(*edges[i : i + 2]), groups) for i in range(len(edges) - 1)]
-    weighted, squared = np.zeros_like(blocks[0]), np.zeros_like(blocks[0])
+    counts = [labelled_by_group(block, groups) for block in blocks]
+    weighted, squared = np.zeros_like(counts[0]), np.zeros_like(counts[0])
     windows, made = [], []
-    for number, block in enumerate(blocks, 1):
-        weighted, squared = _KEPT * weighted + block, _KEPT**2 * squared + block
+    for first, block in enumerate(counts, 1 + gap):
+        weighted, squared = kept * weighted + block, kept**2 * squared + block
         sums, squares = weighted.sum(axis=2), squared.sum(axis=2)
         evidence = sums * ratio(*(each.sum(axis=(1, 2), keepdims=True) for each in (sums, squares)))
-        if number + ahead <= len(blocks):
+        if first + ahead <= len(counts):
             # It is checked on the cases that got a label.
-            then = np.sum(blocks[number : number + ahead], axis=0)
+            then = np.sum(counts[first : first + ahead], axis=0)
             made.append(
                 (calibrate(groups, weighted).confusion(then.sum(axis=-1)), evidence, then.sum(axis=2))
             )
-            windows.append((int(edges[number]), int(edges[number + ahead])))
-    foretold, taught, outcomes = np.reshape(made, (len(made), 3, mature.slots, 2, 2)).swapaxes(0, 1)
-    records = {
-        m.name: _record(rate_of(m, foretold), rate_of(m, taught), rate_of(m, outcomes), ahead, alpha)
-        for m in metrics
-    }
+            windows.append((spans[first][0], spans[first + ahead - 1][1]))
+    checks = np.reshape(made, (len(made), 3, mature.slots, 2, 2)).swapaxes(0, 1)
+    records = {m.name: _record([rate_of(m, each) for each in checks], gap, ahead, alpha) for m in metrics}
     calibration = calibrate(groups, weighted)._replace(seen=labelled_range(mature))
     return Learnt(calibration, evidence, windows, ahead, records)
 
@@ -143,13 +196,14 @@ def _blocks(mature: History, maturity: int) -> tuple[Ints, int]:
     return edges, max(round(maturity / length), 1)
 
 
-def _record(expected: Sample, evidence: Sample, outcome: Sample, ahead: int, alpha: float) -> Record:
+def _record(checks: Sequence[Sample], gap: int, ahead: int, alpha: float) -> Record:
+    expected, evidence, outcome = checks
     checked = (expected.size >= 1) & (evidence.size >= 1) & (outcome.size > 0)
     errors = (_arcsine(outcome.mean) - _arcsine(expected.mean)) ** 2 / _variance(expected, evidence)
     squared_errors, guesses = np.where(checked, errors, np.nan), np.empty((2, *checked.shape))
     for number in range(len(checked)):
         then = (Sample(each.total[number], each.size[number]) for each in (expected, evidence))
-        matured = squared_errors[: max(number - ahead + 1, 0)]
+        matured = squared_errors[: max(number - gap - ahead + 1, 0)]
         guesses[:, number] = _guess(next(then), next(then), matured, ahead, alpha)
     return Record(Guess(*guesses), np.where(checked, outcome.mean, np.nan), squared_errors)
 

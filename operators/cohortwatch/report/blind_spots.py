@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from cohortwatch.aggregates.ledger import Intake, Ledger
 from cohortwatch.detection.incidents import timeline_for
 from cohortwatch.detection.lasting import SHORTEST_CHANGE, SHORTEST_PAST
+from cohortwatch.detection.shifts import part_with_a_past
 from cohortwatch.detection.tracks import Track
 from cohortwatch.detection.watches import Watch
 from cohortwatch.history.frame import Frame
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.instants import DAY
 from cohortwatch.monitor.cohorts import OTHER, UNKNOWN
+from cohortwatch.monitor.metrics import SCORE_DISTRIBUTION
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.model import CohortReport
 from cohortwatch.report.words import cohort_name, listing, moment, plural
@@ -91,7 +93,8 @@ def about_changes(snapshot: Snapshot, watches: Sequence[Watch], track: Track) ->
     if not (track.whole or track.apart) or not any(len(s.history.mature.buckets) for s in track.sources):
         return
     for watch in watches:
-        if watch.kind == "change" and (periods := timeline_for(snapshot, watch, track).periods - 1) < needed:
+        part = part_with_a_past(snapshot, watch, track) if watch.metric is SCORE_DISTRIBUTION else track
+        if watch.kind == "change" and (periods := timeline_for(snapshot, watch, part).periods - 1) < needed:
             finer = watch.daily and snapshot.monitor.bucket_us < DAY
             yield (
                 f"{track.sources[-1].version}: a change in {watch.metric.title} cannot be found yet. "

@@ -26,7 +26,7 @@ from cohortwatch.report.caps import cap_of, capped_cases
 from cohortwatch.report.cohorts import cohort_reports, dispersions_of
 from cohortwatch.report.comparisons import Compared, compare
 from cohortwatch.report.details import Details, details_of
-from cohortwatch.report.early_findings import early_findings
+from cohortwatch.report.early_findings import Signs, early_findings, signs_of
 from cohortwatch.report.findings import open_findings
 from cohortwatch.report.forecasts import records_of, with_forecasts
 from cohortwatch.report.model import (
@@ -41,7 +41,7 @@ from cohortwatch.report.model import (
 )
 from cohortwatch.report.past_findings import Incidents, past_findings
 from cohortwatch.report.scope import rules_of, served_cases
-from cohortwatch.report.score_spots import about_ranks
+from cohortwatch.report.score_spots import about_narrow_scores, about_ranks
 from cohortwatch.report.series import charted_slots, series_of
 from cohortwatch.report.words import window_of
 
@@ -79,13 +79,15 @@ class Reporter:
         """The report's comparisons and findings, without the cost of the rest."""
         with self._memo.evaluation():
             snapshot = Snapshot(self._monitor, ledger, as_of, labels_complete)
-            compared, findings = self._decide(snapshot, self._incidents(snapshot))
+            incidents = self._incidents(snapshot)
+            compared, findings = self._decide(snapshot, incidents, signs_of(snapshot, list(incidents)))
         return [each.comparison for each in compared], findings
 
     def _report(self, snapshot: Snapshot, dispersions: dict[str, list[WindowDispersion]]) -> Report:
         monitor, ledger, as_of = self._monitor, snapshot.ledger, snapshot.as_of
         incidents = self._incidents(snapshot)
-        compared, findings = self._decide(snapshot, incidents)
+        signs = signs_of(snapshot, list(incidents))
+        compared, findings = self._decide(snapshot, incidents, signs)
         names, since = sorted(snapshot.versions), snapshot.counted_since()
         cohorts = {
             name: cohort_reports(
@@ -126,15 +128,21 @@ class Reporter:
                 for series in self._series(snapshot, name, findings, dispersions[name])
             ],
             forecast_records=[record for name, each in outlooks.items() for record in records_of(name, each)],
-            history=past_findings(snapshot, incidents, findings),
-            blind_spots=list(dict.fromkeys([*warnings, *self._blind_spots(snapshot, cohorts, compared)])),
+            history=past_findings(snapshot, incidents, signs.shown, findings),
+            blind_spots=list(
+                dict.fromkeys(
+                    [*warnings, *self._blind_spots(snapshot, cohorts, compared), *signs.blind_spots]
+                )
+            ),
             warnings=warnings,
             rules=rules_of(monitor, self._watches),
             served=served_cases(snapshot),
             intake=ledger.intake,
         )
 
-    def _decide(self, snapshot: Snapshot, incidents: Incidents) -> tuple[list[Compared], list[Finding]]:
+    def _decide(
+        self, snapshot: Snapshot, incidents: Incidents, signs: Signs
+    ) -> tuple[list[Compared], list[Finding]]:
         doubts = _doubts(snapshot)
         compared = [
             compare(snapshot, number, rule, metric, match, doubts)
@@ -145,7 +153,7 @@ class Reporter:
         for watch, by_track in incidents.items():
             findings += open_findings(snapshot, watch, by_track, doubts)
         distinct = {finding.id: finding for finding in findings}  # a rule may be listed twice
-        for finding in early_findings(snapshot, list(incidents), doubts):
+        for finding in early_findings(self._monitor, signs, doubts):
             distinct.setdefault(finding.id, finding)
         return compared, sorted(distinct.values(), key=lambda f: f.certainty != "confirmed")
 
@@ -170,6 +178,7 @@ class Reporter:
                 has_flagged = bool(snapshot.versions[name].history.mature.cases.predicted.any())
                 yield from blind_spots.about_version(monitor, rows, has_flagged)
                 yield from about_ranks(snapshot.source(name))
+                yield from about_narrow_scores(snapshot, name)
         for track in tracks_of(snapshot) if snapshot.as_of is not None else ():
             yield from blind_spots.about_changes(snapshot, self._watches, track)
         for each in compared:

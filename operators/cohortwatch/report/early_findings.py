@@ -1,6 +1,8 @@
 """The findings that come before labels mature: early outcomes, forecasts, and scores that have shifted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Sequence
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,6 +12,7 @@ from cohortwatch.detection.early import Suspicion, suspicions_of
 from cohortwatch.detection.shifts import Shift, shifts_of
 from cohortwatch.detection.tracks import tracks_of
 from cohortwatch.detection.watches import Watch
+from cohortwatch.history.frame import FOREVER
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.history.tally import Tally
 from cohortwatch.instants import DAY, HOUR, MINUTE, SECOND, format_duration
@@ -17,34 +20,68 @@ from cohortwatch.monitor.metrics import SCORE_DISTRIBUTION, Metric
 from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.findings import SERVED, breach, finding_id, findings_of, run_of
 from cohortwatch.report.model import Finding
-from cohortwatch.report.words import amount, during, margin, place
+from cohortwatch.report.words import amount, cohort_name, during, listing, margin, place
 
 _FATE = "It is confirmed or withdrawn when these cases mature."
 
 
-def early_findings(snapshot: Snapshot, watches: Sequence[Watch], doubts: Sequence[str]) -> list[Finding]:
-    """An early outcome or a forecast has the id that its rule's finding will have."""
-    findings: dict[str, Finding] = {}
-    for track in tracks_of(snapshot):
+class Sign(NamedTuple):
+    """An episode of an early look. Those of one finding have the same `key`."""
+
+    key: Hashable
+    about: str
+    found: Suspicion | Shift
+
+    def worded(self, monitor: Monitor) -> Finding:
+        """An early outcome or a forecast has the id that its rule's finding will have."""
+        if isinstance(self.found, Shift):
+            return _shifted(monitor, self.about, self.found)
+        return _suspected(monitor, self.about, self.found)
+
+
+class Signs(NamedTuple):
+    shown: list[Sign]  # of those with one key, the best to show is first
+    blind_spots: list[str]
+
+
+def signs_of(snapshot: Snapshot, watches: Sequence[Watch]) -> Signs:
+    shown, withheld = [], set()
+    for track, watch in product(tracks_of(snapshot), watches):
         about = track.apart or SERVED
-        suspicions = (each for watch in watches for each in suspicions_of(snapshot, watch, track))
-        shifts = (
-            each
-            for watch in watches
-            if watch.metric is SCORE_DISTRIBUTION
-            for each in shifts_of(snapshot, watch, track)
-            if each.incident.episode.closed is None
-        )
-        for finding in (
-            *(_suspected(snapshot.monitor, about, each) for each in suspicions),
-            *_shifted(snapshot.monitor, about, sorted(shifts, key=_distance, reverse=True)),
-        ):
-            findings.setdefault(finding.id, replace(finding, blind_spots=[*finding.blind_spots, *doubts]))
-    return list(findings.values())
+        if watch.metric is SCORE_DISTRIBUTION:
+            # A shift in either direction is the same finding.
+            shown += [
+                Sign((watch.limit, watch.owner, about, each.incident.slot), about, each)
+                for each in shifts_of(snapshot, watch, track)
+            ]
+        for each in reversed(suspicions_of(snapshot, watch, track)):
+            if not each.due_to_the_feed:
+                shown.append(Sign((watch, about, each.incident.slot), about, each))
+            elif each.ended == FOREVER:
+                withheld.add(each.incident.slot)
+    return Signs(sorted(shown, key=_distance, reverse=True), _about_the_feed(snapshot.monitor, withheld))
+
+
+def early_findings(monitor: Monitor, signs: Signs, doubts: Sequence[str]) -> list[Finding]:
+    standing: dict[Hashable, Sign] = {}
+    for sign in signs.shown:
+        if sign.found.ended == FOREVER:
+            standing.setdefault(sign.key, sign)
+    findings = (sign.worded(monitor) for sign in standing.values())
+    return [replace(each, blind_spots=[*each.blind_spots, *doubts]) for each in findings]
+
+
+def _about_the_feed(monitor: Monitor, slots: set[int]) -> list[str]:
+    where = listing([cohort_name(monitor.cohort_slots.names[slot]) for slot in sorted(slots)] or [""])
+    sentence = (
+        f"Early outcomes look worse than usual for {where}, but labels that have stalled, come in batches or "
+        "come sooner would account for that. They raise no finding."
+    )
+    return [sentence] if slots else []
 
 
 def _suspected(monitor: Monitor, about: str, suspicion: Suspicion) -> Finding:
-    incident, age, projected, guess = suspicion
+    incident, age, projected, guess, *_ = suspicion
     (plain,) = findings_of(monitor, [about], [incident])
     watch, metric = incident.watch, incident.watch.metric
     subject = f"{metric.title} of {run_of([each.version for each in plain.versions])} {place(plain.cohort)}"
@@ -67,7 +104,7 @@ def _suspected(monitor: Monitor, about: str, suspicion: Suspicion) -> Finding:
     so_far = (
         f"By the labels that came within at most {within}, the {subject} was {counts}{during(plain.window)}."
     )
-    caveat = f"An early outcome, which labels that come sooner or later than before would also give. {_FATE}"
+    caveat = f"An early outcome, which a change in the label feed could also give. {_FATE}"
     finding = replace(finding, basis="early_labels", age=within, blind_spots=[caveat])
     if projected:
         summary = (
@@ -85,26 +122,33 @@ def _suspected(monitor: Monitor, about: str, suspicion: Suspicion) -> Finding:
     )
 
 
-def _shifted(monitor: Monitor, about: str, shifts: Sequence[Shift]) -> Iterator[Finding]:
-    """The first of each rule and cohort."""
-    firsts = {(s.incident.watch.limit, s.incident.watch.owner, s.incident.slot): s for s in shifts[::-1]}
-    for incident, cut in firsts.values():
-        (plain,) = findings_of(monitor, [about], [incident])
-        metric, past = SCORE_DISTRIBUTION, _mean(incident.past.observed)
-        score = float(scores_at(np.array(cut)))
-        side, score = ("under", score) if monitor.predictions.score_for == "positive" else ("over", 1 - score)
-        yield replace(
-            plain,
-            id=finding_id("change", about, metric, plain.cohort, plain.limit, plain.owner),
-            summary=f"The scores of {plain.version} {place(plain.cohort)} have shifted: "
-            f"{_share(metric, plain.numerator, plain.denominator)} were {side} {_score(score)}"
-            f"{during(plain.window)}, against {amount(metric, past)} in its own past. "
-            f"The tolerance is {margin(metric, plain.limit or 0)}.",
+def _shifted(monitor: Monitor, about: str, shift: Shift) -> Finding:
+    incident, metric = shift.incident, SCORE_DISTRIBUTION
+    (plain,) = findings_of(monitor, [about], [incident])
+    as_given, score = monitor.predictions.score_for == "positive", float(scores_at(np.array(shift.cut)))
+    if shift.ranked:
+        subject, past = run_of([each.version for each in plain.versions]), "before"
+        where = (
+            f"in what were the {'lowest' if as_given else 'highest'} {shift.cut:.0%} at their version's start"
         )
+    else:
+        subject, past = plain.version, "in its own past"
+        where = f"under {_score(score)}" if as_given else f"over {_score(1 - score)}"
+    return replace(
+        plain,
+        id=finding_id("change", about, metric, plain.cohort, plain.limit, plain.owner),
+        summary=f"The scores of {subject} {place(plain.cohort)} have shifted: "
+        f"{_share(metric, plain.numerator, plain.denominator)} were {where}{during(plain.window)}, "
+        f"against {amount(metric, _mean(incident.past.observed))} {past}. "
+        f"The tolerance is {margin(metric, plain.limit or 0)}.",
+    )
 
 
-def _distance(shift: Shift) -> float:
-    return abs(_mean(shift.incident.tallies.observed) - _mean(shift.incident.past.observed))
+def _distance(sign: Sign) -> float:
+    """How far scores have shifted. Suspicions keep their order."""
+    incident = sign.found.incident
+    shifted = isinstance(sign.found, Shift)
+    return abs(_mean(incident.tallies.observed) - _mean(incident.past.observed)) if shifted else 1.0
 
 
 def _mean(tally: Tally) -> float:
@@ -116,13 +160,13 @@ def _share(metric: Metric, numerator: float, denominator: float) -> str:
 
 
 def _score(score: float) -> str:
-    """Three digits, also of what a probability lacks of 1.
+    """Three digits or whole points, and three also of what a probability lacks of 1.
 
     >>> _score(0.012345), _score(0.999877), _score(1234.5)
-    ('0.0123', '0.999877', '1230')
+    ('0.0123', '0.999877', '1234')
     """
     rounded = 1 - float(f"{1 - score:.3g}") if 0.99 < score < 1 else float(f"{score:.3g}")
-    return f"{rounded:.12g}"
+    return f"{round(score) if 100 <= abs(score) < 1e6 else rounded:.12g}"
 
 
 def _roughly(age: int) -> str:

@@ -17,16 +17,17 @@ _DECIMALS = 6
 def with_forecasts(
     rows: Sequence[CohortReport], slots: Mapping[tuple[tuple[str, str], ...], int], outlook: Outlook
 ) -> list[CohortReport]:
-    """A rate that cannot be estimated from mature cases has none."""
+    """A rate that cannot be estimated from mature cases has none, unless it is borrowed."""
     by_metric = {
-        name: _forecasts(guess, outlook.learnt.records[name]) for name, guess in outlook.guesses.items()
+        name: _forecasts(guess, outlook.learnt.records[name], outlook.borrowed)
+        for name, guess in outlook.guesses.items()
     }
     return [
         replace(
             row,
             metrics={
                 name: replace(rate, forecast=by_metric[name][slots[tuple(row.cohort.items())]])
-                if name in by_metric and rate.estimate is not None
+                if name in by_metric and (rate.estimate is not None or outlook.borrowed)
                 else rate
                 for name, rate in row.metrics.items()
             },
@@ -53,7 +54,7 @@ def records_of(version: str, outlook: Outlook) -> Iterator[ForecastRecord]:
             )
 
 
-def _forecasts(guess: Guess, record: Record) -> list[Forecast | None]:
+def _forecasts(guess: Guess, record: Record, borrowed: bool) -> list[Forecast | None]:
     """By slot."""
     lower, upper = record.guesses.interval
     checks = np.isfinite(record.outcomes).sum(axis=0)
@@ -63,6 +64,8 @@ def _forecasts(guess: Guess, record: Record) -> list[Forecast | None]:
     return [
         None
         if isnan(estimate)
-        else Forecast(estimate=estimate, lower=a, upper=b, checks=n, held=k, error=off if n else None)
+        else Forecast(
+            estimate=estimate, lower=a, upper=b, checks=n, held=k, error=off if n else None, borrowed=borrowed
+        )
         for (estimate, a, b, off), n, k in zip(figures, checks.tolist(), held.tolist(), strict=True)
     ]

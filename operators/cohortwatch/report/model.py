@@ -32,6 +32,7 @@ class Forecast(Record, frozen=True, kw_only=True):
     checks: int
     held: int
     error: float | None
+    borrowed: bool = False  # learnt from other versions; its record is that of such forecasts
 
 
 class Rate(Record, frozen=True, kw_only=True):

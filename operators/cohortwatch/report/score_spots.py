@@ -1,15 +1,33 @@
-"""The blind spots of ROC AUC."""
+"""The blind spots of ROC AUC and of score shifts."""
 
 from collections.abc import Iterator
+
+import numpy as np
 
 from cohortwatch.aggregates.score_bins import BINS
 from cohortwatch.confidence.wealth import ratio
 from cohortwatch.forecast.confusion import labels_of, summed
+from cohortwatch.forecast.quantiles import scale_of
 from cohortwatch.history.fine_counts import labels_follow_scores, parts_of
 from cohortwatch.history.readings import Source
+from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.monitor.cohorts import EVERYONE
+from cohortwatch.monitor.metrics import SCORE_DISTRIBUTION
 
 _MANY_TIES = 0.15  # of all pairs; deciles have at most a tenth
+_MOST = np.array([0.05, 0.95])
+
+
+def about_narrow_scores(snapshot: Snapshot, version: str) -> Iterator[str]:
+    table = snapshot.ledger.scores.get(version)
+    if table is None or SCORE_DISTRIBUTION.name not in snapshot.monitor.named_metrics:
+        return
+    scores = snapshot.source(version).divided(table).history
+    if len(scores.buckets) and np.ptp(scale_of(scores).places_of(_MOST)) < 2:
+        yield (
+            f"{version}: nine in ten scores are too close to tell apart, so a shift among them may not be "
+            "seen. Map a score with more spread, such as a percentile."
+        )
 
 
 def about_ranks(source: Source) -> Iterator[str]:

@@ -7,21 +7,34 @@ import pytest
 from benchmarks.study.early import (
     BUDGETED,
     DRAFTED,
+    FEEDS,
+    IN_ONE_REGION,
+    OF_FLAGGED,
     RISKS,
     SCORES,
     early_bases,
     findings_on,
     healthy,
+    held_up,
+    in_batches,
     new_fraud,
+    quicker,
+    retrained,
     scoring_bug,
 )
 from benchmarks.study.scored import Run, Traffic, fraud_monitor, from_day, log_normal, miss_rate, steady
-from benchmarks.study.world import FNR, REGIONS, SHARES, STRUCK
+from benchmarks.study.world import FNR, REGIONS, SHARES, START, STRUCK
 from cohortwatch import audit
 from cohortwatch.detection.watches import watches_of
+from cohortwatch.instants import DAY
 from cohortwatch.report.build import Reporter
 
 STRUCK_COHORT = {"region": f"r{STRUCK}"}
+FIRST = pd.Timestamp("2026-01-01", tz="UTC")
+
+
+def report_on(monitor, run, day, **options):
+    return Reporter(monitor).report(run.ledger(day, **options), START + day * DAY, labels_complete=True)
 
 
 def course(monitor, run, days, **options):
@@ -47,15 +60,39 @@ def test_a_new_fraud_is_found_in_under_half_its_maturity():
     assert np.median([any(course(monitor, new_fraud(rng, 120, length=40), [160])[0]) for _ in range(9)]) == 1
 
 
-def test_labels_that_only_come_sooner_raise_a_finding_that_is_withdrawn():
+def test_labels_of_misses_that_only_come_sooner_raise_none():
+    haste = from_day(120, 200, STRUCK, 3, 1)
+    run = Run.of(np.random.default_rng(2), Traffic(steady(200, 60_000), haste=haste, delays=log_normal), 30)
+    assert not any(course(fraud_monitor(30, **DRAFTED), run, [135, 150, 185]))
+
+
+@pytest.mark.parametrize("feed", FEEDS)
+def test_a_disturbed_label_feed_raises_none(feed):
+    run = Run.of(np.random.default_rng(14), Traffic(steady(140, 20_000), feed=FEEDS[feed](120)), 30)
+    assert not early_bases(run, [125, 128, 137])
+
+
+def test_what_the_feed_accounts_for_is_a_blind_spot():
     run = Run.of(
-        np.random.default_rng(2),
-        Traffic(steady(330, 60_000), haste=from_day(120, 330, STRUCK, 3, 1), delays=log_normal),
-        30,
+        np.random.default_rng(15), Traffic(steady(130, 4_000), feed=held_up(120, 20, IN_ONE_REGION)), 30
     )
-    found = course(fraud_monitor(30, **DRAFTED), run, [135, *range(185, 330, 35)])
-    assert [(each.certainty, each.basis) for each in found[0]] == [("suspected", "early_labels")]
-    assert not any(found[1:])
+    report = report_on(fraud_monitor(30, changes=[{"metric": "precision"}]), run, 130)
+    assert not report.findings and not report.history.findings
+    assert any("Early outcomes look worse" in spot and "region=r0" in spot for spot in report.blind_spots)
+
+
+@pytest.mark.parametrize("feed", [in_batches(7), held_up(215, 20, OF_FLAGGED), quicker(200, 2)])
+def test_a_new_fraud_is_found_through_a_disturbed_feed(feed):
+    run = new_fraud(np.random.default_rng(16), 180, 0.5, 45, feed=feed)
+    found = findings_on(Reporter(fraud_monitor(**DRAFTED)), run, 225)
+    assert STRUCK_COHORT in [each.cohort for each in found]
+    assert all(each.cohort in ({}, STRUCK_COHORT) for each in found)
+
+
+def test_a_model_that_catches_nothing_any_more_is_no_stalled_feed():
+    missed, caught = (from_day(120, 130, STRUCK, factor, 1) for factor in (5, 0))
+    run = Run.of(np.random.default_rng(17), Traffic(steady(130, 10_000), missed=missed, caught=caught), 30)
+    assert all(course(fraud_monitor(30, **DRAFTED), run, [126, 130]))
 
 
 def test_a_budget_allows_for_outcomes_that_arrive_at_different_speeds():
@@ -124,6 +161,90 @@ def test_a_release_on_another_scale_is_no_shift():
     assert not findings_on(Reporter(fraud_monitor(30, **DRAFTED)), run, 60, release_every=40)
 
 
+def weekly(seed, days, cases=SHARES, risk=0.0, bug=0.0):
+    """The cohorts with a shift on the last day. Every week has a version, and every other another scale."""
+    run = Run.of(np.random.default_rng(seed), Traffic(np.ones((days, 1)) * 3_000 * cases, risk, bug), 30)
+    report = report_on(fraud_monitor(30, changes=[SCORES]), run, days, release_every=7)
+    assert not any("cannot be found yet" in spot for spot in report.blind_spots)
+    return [each.cohort for each in report.findings]
+
+
+@pytest.mark.parametrize("onset", [70, 73])
+@pytest.mark.parametrize("region", [0, STRUCK])
+def test_a_scoring_bug_is_found_through_weekly_releases(onset, region):
+    found = weekly(18, 80, bug=from_day(onset, 80, region, 1.25, 0))
+    assert [cohort for cohort in found if cohort] == [{"region": f"r{region}"}]
+
+
+def test_a_bug_in_every_region_is_found_within_a_versions_week():
+    assert weekly(19, 77, bug=1.25 * (np.arange(77) >= 73)[:, None]) == [{}]
+
+
+def test_weekly_releases_are_no_shift_by_their_own_differences_or_by_a_new_mix():
+    later = np.arange(84)[:, None] >= 66
+    assert not weekly(20, 84, np.where(later, SHARES[[3, 1, 2, 0, 4, 5, 6, 7]], SHARES), 4 * RISKS)
+    assert not weekly(21, 140, 20 * SHARES, bug=retrained(np.random.default_rng(21), 140, 0.4))
+
+
+def shifted_cases(moved, low=0.0, high=1.0, size=120_000):
+    """The shifts found after 30 days, of which the last 5 have `moved` ranks."""
+    rng = np.random.default_rng(22)
+    day, rank = rng.random(size) * 30, rng.random(size)
+    cases = pd.DataFrame({"id": range(size), "at": FIRST + pd.to_timedelta(day, "D"), "label": 0})
+    cases["score"] = low + (high - low) * np.where(day < 25, rank, moved(rank))
+    config = {
+        "name": "shifted",
+        "maturity": "7d",
+        "predictions": {"id": "id", "time": "at", "score": "score", "threshold": (low + high) / 2},
+        "labels": {"id": "id", "time": "at", "label": "label"},
+        "changes": [SCORES],
+    }
+    return audit(cases, config=config, as_of=FIRST + pd.Timedelta(days=30))
+
+
+@pytest.mark.parametrize(
+    ("moved", "low", "high"),
+    [
+        (lambda rank: np.where((rank > 0.72) & (rank < 0.88), 0.72, rank), 0, 1),
+        (lambda rank: np.where(rank > 0.91, 1, rank), 0, 1),
+        (lambda rank: rank**0.7, 0.5, 0.52),
+        (lambda rank: rank**0.7, 700, 708),
+    ],
+    ids=["between deciles", "in the tail", "near a half", "in a few points"],
+)
+def test_a_shift_is_found_wherever_it_is(moved, low, high):
+    assert [each.metric for each in shifted_cases(moved, low, high).findings] == ["score_distribution"]
+
+
+def test_scores_too_close_to_show_a_shift_are_a_blind_spot():
+    narrow, wide = (shifted_cases(lambda rank: rank, 5_000, high, 2_000) for high in (5_010, 6_000))
+    assert [any("too close" in spot for spot in each.blind_spots) for each in (narrow, wide)] == [True, False]
+
+
+def test_history_has_a_shift_while_it_holds_and_after():
+    bug = from_day(40, 80, STRUCK, 1.5, 0) * (np.arange(80) < 55)[:, None]
+    run, monitor = (
+        Run.of(np.random.default_rng(8), Traffic(steady(80, 3_000), bug=bug), 30),
+        fraud_monitor(30, changes=[SCORES]),
+    )
+    during, after = (report_on(monitor, run, day) for day in (50, 80))
+    (open_span,), (span,) = during.history.findings, after.history.findings
+    assert [open_span.finding] == during.findings and not open_span.resolved and not after.findings
+    assert span.finding.id == open_span.finding.id
+    assert 42 < (span.opened - FIRST).days <= 45 and 55 < (span.resolved - FIRST).days < 70
+    (replaced,) = report_on(monitor, run, 54, release_every=50).history.findings
+    assert (replaced.resolved - FIRST).days == 50
+
+
+def test_history_has_one_span_for_an_early_outcome_and_the_finding_that_it_becomes():
+    run, monitor = new_fraud(np.random.default_rng(0), 180), fraud_monitor(**DRAFTED)
+    for day, basis in ((240, "early_labels"), (300, "mature")):
+        report = report_on(monitor, run, day)
+        (span,) = (each for each in report.history.findings if each.finding.cohort == STRUCK_COHORT)
+        assert span.finding in report.findings and span.finding.basis == basis
+        assert (bool(span.confirmed), span.resolved) == (basis == "mature", None)
+
+
 def test_a_shift_in_the_mix_of_cohorts_is_no_finding_but_one_in_all_of_them_is():
     rng, reporter, later = (
         np.random.default_rng(10),
@@ -167,13 +288,13 @@ def test_cases_whose_attributes_are_on_their_way_are_no_shift():
     ids=["a stall", "monthly batches"],
 )
 def test_labels_that_were_held_up_raise_nothing_once_they_have_come(maturity, dated):
-    rng, size, first = np.random.default_rng(13), 60_000, pd.Timestamp("2026-01-01", tz="UTC")
+    rng, size = np.random.default_rng(13), 60_000
     day, chance = rng.random(size) * 149, rng.beta(0.5, 3, size)
     labelled = dated(day + np.minimum(rng.exponential(8, size), 29))
     cases = pd.DataFrame(
-        {"id": range(size), "at": first + pd.to_timedelta(day, "D"), "flagged": chance > 0.3}
+        {"id": range(size), "at": FIRST + pd.to_timedelta(day, "D"), "flagged": chance > 0.3}
     )
-    labels = cases.assign(at=first + pd.to_timedelta(labelled, "D"), fraud=1)
+    labels = cases.assign(at=FIRST + pd.to_timedelta(labelled, "D"), fraud=1)
     config = {
         "name": "held-up",
         "maturity": maturity,

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.study.forecasts import looks, rates
-from benchmarks.study.scored import Run, Traffic, fraud_monitor, from_day, miss_rate, steady
+from benchmarks.study.scored import FLAGGED, Run, Traffic, chances, fraud_monitor, from_day, miss_rate, steady
 from benchmarks.study.world import FNR, START, STRUCK
 from cohortwatch import audit
 from cohortwatch.instants import DAY
@@ -60,10 +60,37 @@ def test_the_record_holds_what_was_forecast_at_the_time():
     )
 
 
-def test_a_version_has_none_until_some_of_its_own_cases_are_mature():
+def test_a_first_release_has_none_until_some_of_its_own_cases_are_mature():
     report = report_on(Run.of(np.random.default_rng(3), Traffic(steady(80, 2_000)), 30), 80, release_every=60)
     has_one = {row.version: bool(row.metrics[FNR].forecast) for row in report.cohorts if not row.cohort}
     assert has_one == {"v1": True, "v2": False}
+
+
+def latest_of_weekly_releases(seed, bug=0.0, missed=1.0, risk=0.0):
+    run = Run.of(np.random.default_rng(seed), Traffic(steady(140, 20_000), risk, bug, missed), 30)
+    report = report_on(run, 140, release_every=7, rescaled=0)
+    return [row.metrics[FNR].forecast for row in report.cohorts if row.version == "v20"]
+
+
+def test_a_weekly_release_borrows_from_the_versions_before_it():
+    forecast = latest_of_weekly_releases(6, risk=from_day(133, 140, STRUCK, -1.5, 0))[1 + STRUCK]
+    assert forecast.borrowed and forecast.checks >= 10
+    assert miss_rate() < forecast.lower < miss_rate(-1.5) < forecast.upper
+
+
+def test_releases_that_differ_widen_a_borrowed_interval():
+    missed = np.random.default_rng(7).uniform(0.5, 1.5, 20).repeat(7)[:, None]
+    alike, unlike = (latest_of_weekly_releases(7, missed=each)[0] for each in (1.0, missed))
+    assert unlike.upper - unlike.lower > 3 * (alike.upper - alike.lower)
+
+
+def test_a_release_on_another_scale_borrows_a_wide_forecast_or_none():
+    slightly, far = (
+        latest_of_weekly_releases(8, by * (np.arange(140) >= 133)[:, None])[0] for by in (0.5, 1)
+    )
+    frauds = np.multiply(*chances(bug=0.5))
+    assert slightly.lower < frauds[~FLAGGED].sum() / frauds.sum() < slightly.upper
+    assert far is None
 
 
 @pytest.mark.parametrize(
