@@ -15,6 +15,7 @@ from tests.integration.workers import Worker
 from tests.services import wait_until
 
 WEEKS, INCIDENT = 24, range(70, 105)
+SUSPECTED_IN = 13  # a week in which the incident's first labels have come, and its cases are not yet mature
 MONITOR = """
 name: {name}
 maturity: 14d
@@ -51,7 +52,7 @@ def payments(rng, start):
     )
 
 
-def test_a_worker_gives_the_findings_of_audit_and_one_incident_fires_and_resolves_once(kafka):
+def test_a_worker_gives_the_findings_of_audit_and_announces_each_stage_of_one_incident_once(kafka):
     rng, name = np.random.default_rng(0), unique("blocking")
     start = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(weeks=WEEKS + 1)
     start -= timedelta(start.weekday())
@@ -75,19 +76,24 @@ def test_a_worker_gives_the_findings_of_audit_and_one_incident_fires_and_resolve
             for side, events in inputs.items():
                 due = events[events["at"].between(first, last, inclusive="left")]
                 produce(kafka, f"{name}.{side}", due.to_dict("records"))
-            if week % 3 == 2:
+            if week % 3 == 2 or week == SUSPECTED_IN:
                 report = worker.wait_for_report(name, after(time.time()))
                 so_far = (events[events["at"] < last] for events in inputs.values())
                 audit = json.loads(msgspec.json.encode(cohortwatch.audit(*so_far, config=worker.configs[0])))
                 assert (report["frame"], report["findings"]) == (audit["frame"], audit["findings"]), week
                 spanned = max(spanned, *(len(finding["versions"]) for finding in report["findings"]), 0)
-        wait_until(lambda: len(read_all(kafka, f"cohortwatch.{name}.alerts")) >= 2)
+        wait_until(lambda: len(read_all(kafka, f"cohortwatch.{name}.alerts")) >= 3)
 
     events = [
         json.loads(message.value())["data"] for message in read_all(kafka, f"cohortwatch.{name}.alerts")
     ]
-    assert [(e["status"], e["certainty"], e["metric"], e["cohort"]) for e in events] == [
-        (status, "confirmed", "false_omission_rate", {"region": "east"}) for status in ("firing", "resolved")
+    assert [(e["status"], e["certainty"], e["basis"]) for e in events] == [
+        ("firing", "suspected", "early_labels"),
+        ("firing", "confirmed", "mature"),
+        ("resolved", "confirmed", "mature"),
     ]
+    assert {(e["id"], e["metric"], e["cohort"]["region"]) for e in events} == {
+        (events[0]["id"], "false_omission_rate", "east")
+    }
     assert spanned >= 4 and len(report["versions"]) == WEEKS
     assert all(row["metrics"]["false_negative_rate"]["estimate"] is None for row in report["cohorts"])
