@@ -56,7 +56,7 @@ def part_of(cases, share_of_runs):
 
 
 PARTS = {
-    "production_findings": part_of(production_findings.CASES, 0.04),
+    "production_findings": part_of(production_findings.CASES | production_findings.LIMITS, 0.04),
     "production_feeds": part_of(production_feeds.CASES, 0.02),
     "production_gate": part_of(production_gate.CASES, 0.04),
 }

@@ -37,17 +37,41 @@ def rare_rings(rng, setting):
     return quiet_year(setting, budget(setting), in_rings(rng, setting, YEAR, 10, share=0.02))
 
 
+def rules_for(setting, rule):
+    return {
+        "budget": budget(setting),
+        "limit": budget(setting, 1.0),
+        "gaps": {"gaps": [{"metric": FNR, "across": "region", "max": 0}]},
+        "changes": CHANGES,
+    }[rule]
+
+
 def all_in_rings(size, rule, lasting=1):
     def case(rng, setting):
         """No finding in a year"""
-        rules = {
-            "budget": budget(setting),
-            "limit": budget(setting, 1.0),
-            "gaps": {"gaps": [{"metric": FNR, "across": "region", "max": 0}]},
-            "changes": CHANGES,
-        }
         truth = spread_over(rng, in_rings(rng, setting, YEAR, size), lasting)
-        return quiet_year(setting, rules[rule], truth)
+        return quiet_year(setting, rules_for(setting, rule), truth)
+
+    return case
+
+
+def week_long_rings(size, rule):
+    def case(rng, setting):
+        """No finding from the fifth week to the end of the year"""
+        truth = spread_over(rng, in_rings(rng, setting, YEAR, size), 7)
+        found = [
+            each for days in (90, YEAR) for each in found_in(setting, rules_for(setting, rule), truth[:days])
+        ]
+        return all(day_of(each, each.episode.opened) <= 28 for each in found)
+
+    return case
+
+
+def first_weeks_of_long_rings(size):
+    def case(rng, setting):
+        """No finding in the first four weeks"""
+        truth = spread_over(rng, in_rings(rng, setting, 35, size), 7)
+        return not found_in(setting, budget(setting), truth[:29])
 
     return case
 
@@ -249,6 +273,10 @@ CASES = {
     "Rings of mean 3 that last 3 days; budget": all_in_rings(3, "budget", lasting=3),
     "Rings of mean 8 that last 3 days; budget": all_in_rings(8, "budget", lasting=3),
     "Rings of mean 8 that last 3 days; `gaps` of 0": all_in_rings(8, "gaps", lasting=3),
+    "Rings of mean 3 that last a week; budget": week_long_rings(3, "budget"),
+    "Rings of mean 8 that last a week; budget": week_long_rings(8, "budget"),
+    "Rings of mean 8 that last a week; `changes`": week_long_rings(8, "changes"),
+    "Rings of mean 8 that last a week; `gaps` of 0": week_long_rings(8, "gaps"),
     **{f"Rings of mean {size}; the box": box_under_rings(size) for size in (2, 3, 8)},
     "Rings of mean 2; the 10% region's misses double": incident_in_rings,
     "A version a week; misses drift fourfold in a year; `changes`": drift_over_versions,
@@ -270,4 +298,10 @@ CASES = {
     "One past day of 100% misses, later a doubling everywhere; `changes`": doubling_after_a_bad_day,
     "One day of 100% misses; budget": one_day_of_misses,
     "Six times the misses on every third day; budget": every_third_day,
+}
+
+# Where no rule can be right in 95% of runs. The study gives these beside the rest.
+LIMITS = {
+    f"Rings of mean {size} that last a week; the first weeks": first_weeks_of_long_rings(size)
+    for size in (3, 8)
 }

@@ -7,13 +7,16 @@ of a reference: other cases, on which the opposite bet is placed. The product is
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cohortwatch.confidence.wealth import Floats, log_sum_exp
+from cohortwatch.confidence.sums import Places
+from cohortwatch.confidence.wealth import Bools, Floats, log_sum_exp
 from cohortwatch.confidence.weighted import log_payoff
+
+_POINTS = 5  # at which a curve is taken in each round of the search for its minimum
+_ROUNDS = 60
 
 
 class Sample(NamedTuple):
@@ -24,11 +27,14 @@ class Sample(NamedTuple):
     def mean(self) -> Floats:
         return self.total / np.maximum(self.size, 1e-9)
 
-    def scaled(self, factor: Floats | NDArray[np.bool_]) -> "Sample":
+    def scaled(self, factor: Floats | Bools) -> "Sample":
         return Sample(self.total * factor, self.size * factor)
 
     def mirrored(self) -> "Sample":
         return Sample(self.size - self.total, self.size)
+
+    def at(self, index: Any) -> "Sample":
+        return Sample(self.total[index], self.size[index])
 
 
 class Stakes(NamedTuple):
@@ -42,6 +48,9 @@ class Stakes(NamedTuple):
 
     def mirrored(self) -> "Stakes":
         return Stakes(self.sums.mirrored(), self.squared and self.squared.mirrored())
+
+    def at(self, index: Any) -> "Stakes":
+        return Stakes(self.sums.at(index), self.squared and self.squared.at(index))
 
 
 @dataclass(frozen=True)
@@ -62,19 +71,20 @@ class _Bets:
     def __init__(self, centre: float, spread: float, abstain: float) -> None:
         sizes = 2.0 ** (np.arange(-16, 6) / 2)
         prior = np.exp(-0.5 * (np.log(sizes / centre) / spread) ** 2) + 0.01
-        self._sizes = np.append(sizes, 0.0)
-        self._log_prior = np.log(np.append((1 - abstain) * prior / prior.sum(), abstain))
+        # Bets are the first axis, over which numpy sums fastest.
+        self._sizes = np.append(sizes, 0.0).reshape(-1, 1, 1, 1)
+        self._log_prior = np.log(np.append((1 - abstain) * prior / prior.sum(), abstain)).reshape(-1, 1, 1, 1)
 
-    def log_wealth(self, stakes: Stakes, mean: Floats) -> Floats:
-        """By mean, then by sample."""
-        cost = np.log1p(mean[:, None, None] * np.expm1(self._sizes))
-        total, count = (column[:, None] for column in stakes.sums)
+    def log_wealth(self, stakes: Stakes, means: Floats) -> Floats:
+        """By test, mean and window, from stakes by test and window and means by test."""
+        cost = np.log1p(means[..., None] * np.expm1(self._sizes))
+        total, count = stakes.sums.at(np.s_[:, None])
         if stakes.squared is None:
-            return log_sum_exp(self._log_prior + total * self._sizes - count * cost)
-        squared_total, squared_count = (column[:, None] for column in stakes.squared)
+            return log_sum_exp(self._log_prior + total * self._sizes - count * cost, axis=0)
+        squared_total, squared_count = stakes.squared.at(np.s_[:, None])
         ones = log_payoff(np.expm1(self._sizes - cost), total, squared_total)
         zeros = log_payoff(np.expm1(-cost), count - total, squared_count - squared_total)
-        return log_sum_exp(self._log_prior + ones + zeros)
+        return log_sum_exp(self._log_prior + ones + zeros, axis=0)
 
 
 # Doubled odds are the change to be quickest at. A reference is mostly the larger sample, and moves less.
@@ -89,41 +99,58 @@ def _bets_on(stakes: Stakes) -> tuple[_Bets, _Bets]:
     return (_WEIGHTED_SUBJECT, _WEIGHTED_REFERENCE) if stakes.squared else (_SUBJECT, _REFERENCE)
 
 
-def exceeds_budget(windows: Stakes, log_weights: Floats, budget: float, level: float) -> bool:
-    """Whether the weighted wealth of these windows has reached exp(level)."""
+def exceeds_budget(windows: Stakes, log_weights: Floats, budget: float, levels: Floats) -> Bools:
+    """For each test, a row of windows: whether their weighted wealth has reached exp(level)."""
     bets, _ = _bets_on(windows)
-    return bool(log_sum_exp(log_weights + bets.log_wealth(windows, np.array([budget]))[0]) >= level)
+    return log_sum_exp(log_weights + bets.log_wealth(windows, np.full((1, 1), budget))[:, 0]) >= levels
 
 
 def exceeds_reference(
-    windows: Stakes, references: Stakes, log_weights: Floats, allowance: Allowance, level: float
-) -> bool:
-    """The same, for every mean that the references might have. The first window should be the strongest."""
+    windows: Stakes, references: Stakes, log_weights: Floats, allowance: Allowance, levels: Floats
+) -> Bools:
+    """The same, for every mean that the references might have. Each row begins with its strongest window."""
     bets, reference_bets = _bets_on(windows)
 
-    def log_wealth(p: Floats) -> Floats:
-        against = reference_bets.log_wealth(references.mirrored(), 1 - p)
-        return log_sum_exp(log_weights + bets.log_wealth(windows, allowance(p)) + against)
+    def log_wealth(tests: Places, p: Floats) -> Floats:
+        own = bets.log_wealth(windows.at(tests), allowance(p))
+        against = reference_bets.log_wealth(references.at(tests).mirrored(), 1 - p)
+        return log_sum_exp(log_weights[tests, None] + own + against)
 
-    likely = _nearest_null(windows.sums, references.sums, allowance)[:1]
-    return bool(log_wealth(likely)[0] >= level) and stays_above(log_wealth, level)
+    first, its_reference = windows.sums.at(np.s_[:, 0]), references.sums.at(np.s_[:, 0])
+    likely, cases = _nearest_null(first, its_reference, allowance), first.size + its_reference.size + 1
+    return stays_above(log_wealth, levels, likely, np.sqrt((likely * (1 - likely) + 1 / cases) / cases))
 
 
-def stays_above(convex: Callable[[Floats], Floats], level: float) -> bool:
-    """True only if the convex function is at least `level` on all of [0, 1], between grid points too."""
-    low, high = 0.0, 1.0
-    for _ in range(12):
-        points = np.linspace(low, high, 13)
-        values = convex(points)
-        best = int(values.argmin())
-        if values[best] < level:
-            return False
-        # The minimum is within a step of `best`. A secant, extended beyond its ends, lies under the curve.
-        inner = min(max(best, 1), len(points) - 2)
-        if min(values[best], 2 * values[inner] - max(values[inner - 1], values[inner + 1])) >= level:
-            return True
-        low, high = points[inner - 1], points[inner + 1]
-    return False
+def stays_above(
+    convex: Callable[[Places, Floats], Floats], levels: Floats, guesses: Floats, errors: Floats
+) -> Bools:
+    """True only where a convex function is at least its level on all of [0, 1], between grid points too.
+
+    `convex` takes the numbers of some functions, and a row of points for each. The search for each minimum
+    begins within two `errors` of its guess.
+    """
+    above, tests = np.zeros(len(levels), bool), np.arange(len(levels))
+    tests = tests[convex(tests, guesses[:, None])[:, 0] >= levels]
+    low, high = (guesses[tests] + side * errors[tests] for side in (-2, 2))
+    for _ in range(_ROUNDS):
+        if not len(tests):
+            break
+        low, high = np.maximum(low, 0.0), np.minimum(high, 1.0)
+        points = np.linspace(low, high, _POINTS, axis=1)
+        values, each = convex(tests, points), np.arange(len(tests))
+        best, least = values.argmin(axis=1), values.min(axis=1)
+        further_down, further_up = (best == 0) & (low > 0), (best == _POINTS - 1) & (high < 1)
+        # Else the minimum is within a step of `best`. A secant lies under the curve beyond its own ends.
+        inner = np.clip(best, 1, _POINTS - 2)
+        secants = 2 * values[each, inner] - np.maximum(values[each, inner - 1], values[each, inner + 1])
+        above[tests] = ~further_down & ~further_up & (np.minimum(least, secants) >= levels[tests])
+        going, reach = ~above[tests] & (least >= levels[tests]), 2 * (high - low)
+        low, high = (
+            points[each, inner - 1] - reach * further_down,
+            points[each, inner + 1] + reach * further_up,
+        )
+        tests, low, high = tests[going], low[going], high[going]
+    return above
 
 
 def divergence(mean: Floats, other: Floats) -> Floats:
@@ -144,11 +171,10 @@ def best_log_wealth(windows: Sample, references: Sample | None, allowance: Allow
         best[over] = windows.size[over] * divergence(mean[over], np.asarray(allowance.margin))
         return best
     over = (mean > allowance(references.mean)) & (references.size > 0)
-    at = np.nonzero(over)
-    windows, references = (Sample(s.total[at], s.size[at]) for s in (windows, references))
+    windows, references = windows.at(over), references.at(over)
     p = _nearest_null(windows, references, allowance)
     against = references.size * divergence(references.mean, p)
-    best[at] = windows.size * divergence(windows.mean, allowance(p)) + against
+    best[over] = windows.size * divergence(windows.mean, allowance(p)) + against
     return best
 
 

@@ -8,9 +8,12 @@ Where cases carry weights, `counts` sums those, and `squared` is the same histog
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cohortwatch.confidence.weighted import Floats as Floats
 from cohortwatch.confidence.weighted import log_payoff, payoff_slope
+
+Bools = NDArray[np.bool_]
 
 BETS: Floats = 1 / (1 + np.exp(-np.linspace(-15.0, 4.0, 48)))
 PRIOR: Floats = (BETS * (1 - BETS)) ** 0.25 / ((BETS * (1 - BETS)) ** 0.25).sum()
@@ -20,10 +23,11 @@ _LOG_FLOOR = -60.0  # an edge below exp(this) is reported as 0
 _CHUNK = 1 << 16  # numbers in one temporary, so that it stays in the processor's cache
 
 
-def log_sum_exp(terms: Floats) -> Floats:
-    """Over the last axis. scipy's is slow to import, and ten times slower on small arrays."""
-    top = terms.max(axis=-1)
-    total: Floats = top + np.log(np.exp(terms - top[..., None]).sum(axis=-1))
+def log_sum_exp(terms: Floats, axis: int = -1) -> Floats:
+    """scipy's is slow to import, and ten times slower on small arrays."""
+    top = terms.max(axis=axis, keepdims=True)
+    below = terms - top
+    total: Floats = top.squeeze(axis) + np.log(np.exp(below, out=below).sum(axis=axis))
     return total
 
 

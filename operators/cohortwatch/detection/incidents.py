@@ -10,14 +10,14 @@ import numpy as np
 from cohortwatch.aggregates.ledger import ARCHIVE, Ints
 from cohortwatch.confidence.excess import Sample, best_log_wealth
 from cohortwatch.detection.episodes import Episode, replay
+from cohortwatch.detection.opening import Search
 from cohortwatch.detection.rows import THE_REST, rows_of
-from cohortwatch.detection.screen import worth_replaying
+from cohortwatch.detection.screen import earliest_ends
 from cohortwatch.detection.seasons import easy_periods
 from cohortwatch.detection.timeline import FIRST_START, Timeline, single_period, timeline_of
 from cohortwatch.detection.track_counts import RankCounts, Reader, TrackCounts
 from cohortwatch.detection.tracks import Track
 from cohortwatch.detection.watches import Watch
-from cohortwatch.detection.windows import Windows
 from cohortwatch.history.clusters import Clustering, Use, clustering_of
 from cohortwatch.history.readings import Readings, Source
 from cohortwatch.history.snapshot import Snapshot
@@ -28,6 +28,7 @@ from cohortwatch.monitor.metrics import SCORE_DISTRIBUTION
 from cohortwatch.monitor.spec import Monitor
 
 _CLEAR = 3.0  # log wealth
+_ROWS_AT_ONCE = 128  # so that their windows stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +40,11 @@ class Incident:
     peer: int | None
     episode: Episode
     timeline: Timeline
-    dispersion: float
     counts: TrackCounts
+
+    @property
+    def dispersion(self) -> float:
+        return self.episode.dispersion
 
     @property
     def confirmed(self) -> bool:
@@ -57,23 +61,23 @@ class Incident:
     @cached_property
     def tallies(self) -> Readings[Tally]:
         """Of the window. These and the following are arrays of length 1."""
-        return self.counts.summed([self.slot], np.arange(self.episode.start, self.episode.end))
+        return self.counts.summed(self.slot, self.counts.between(*self.periods))
 
     @cached_property
     def reference(self) -> Readings[Tally] | None:
         """What the window was measured against."""
-        (start, end), watch = self.periods, self.watch
+        if self.peer == THE_REST:
+            return self.counts.of_the_rest(self.slot, self.counts.between(*self.periods))
         if self.peer is not None:
-            rest = [other for other in watch.slots if other != self.slot]
-            return self.counts.summed(rest if self.peer == THE_REST else [self.peer], np.arange(start, end))
-        return None if watch.question.against == "budget" else self.past
+            return self.counts.summed(self.peer, self.counts.between(*self.periods))
+        return None if self.watch.question.against == "budget" else self.past
 
     @cached_property
     def past(self) -> Readings[Tally]:
-        past = np.ones(self.episode.start, bool)
+        past = self.counts.between(0, self.episode.start)
         for first, last in self.episode.incidents:
             past[first:last] = False
-        return self.counts.summed([self.slot], np.flatnonzero(past))
+        return self.counts.summed(self.slot, past)
 
     @cached_property
     def versions(self) -> dict[str, Readings[Tally]]:
@@ -83,9 +87,11 @@ class Incident:
     @property
     def version(self) -> str:
         """Of those that ran in the window's last period, the one that did most to raise its mean harm."""
+        latest = self.counts.running(self.episode.end - 1, self.episode.end)[::-1]
+        if len(latest) == 1:
+            return latest[0]
         harm = {name: t.sure if self.watch.rising else t.sure.mirrored() for name, t in self.versions.items()}
         mean = sum(t.total[0] for t in harm.values()) / max(sum(t.count[0] for t in harm.values()), 1e-9)
-        latest = self.counts.running(self.episode.end - 1, self.episode.end)[::-1]
         return max(latest, key=lambda name: harm[name].total[0] - mean * harm[name].count[0])
 
     @property
@@ -188,16 +194,12 @@ class _Found(NamedTuple):
     slot: int
     peer: int | None
     episode: Episode
-    dispersion: float
 
 
 def _with_counts(
     watch: Watch, counts: TrackCounts, timeline: Timeline, found: list[_Found]
 ) -> list[Incident]:
-    return [
-        Incident(watch, slot, peer, episode, timeline, dispersion, counts)
-        for slot, peer, episode, dispersion in found
-    ]
+    return [Incident(watch, slot, peer, episode, timeline, counts) for slot, peer, episode in found]
 
 
 def _episodes(
@@ -212,18 +214,23 @@ def _episodes(
     if clustering:
         rows = rows.clustered(clustering, tallies.observed.count, timeline)
     levels = -np.log(watch.alpha * rows.shares)
-    chosen = worth_replaying(rows.counts.labelled, watch.question, timeline, levels)
-    if rows.counts.worst and tallies.fair is not tallies.sure:
-        chosen |= worth_replaying(rows.counts.worst, watch.question, timeline, levels)
     everyone = tallies.fair[EVERYONE] if watch.rising else tallies.fair[EVERYONE].mirrored()
     easy = easy_periods(Sample(everyone.total, everyone.count), timeline) & (not watch.question.stop)
+    origins = np.maximum(np.maximum(since[rows.slots], since[rows.others]), origin)
     found = []
-    for number in np.flatnonzero(chosen).tolist():
-        slot, peer, row = int(rows.slots[number]), rows.peers[number], rows.counts.at(number)
-        first = max(origin, int(since[slot]), int(since[peer]) if peer not in (None, THE_REST) else 0)
-        for episode in replay(row, watch.question, timeline, float(levels[number]), first, easy):
-            dispersion = Windows(row.labelled, watch.question).with_clusters(episode.start, episode.end)
-            found.append(_Found(slot, peer, episode, float(dispersion)))
+    for first in range(0, len(levels), _ROWS_AT_ONCE):
+        some = slice(first, first + _ROWS_AT_ONCE)
+        counts = rows.counts.at(some)
+        earliest = earliest_ends(counts.labelled, watch.question, timeline, levels[some])
+        if counts.worst and tallies.fair is not tallies.sure:
+            earliest = np.minimum(
+                earliest, earliest_ends(counts.worst, watch.question, timeline, levels[some])
+            )
+        episodes = replay(
+            counts, watch.question, timeline, Search(levels[some], origins[some], earliest), easy
+        )
+        for slot, peer, own in zip(rows.slots[some].tolist(), rows.peers[some], episodes, strict=True):
+            found += [_Found(slot, peer, episode) for episode in own]
     return found
 
 

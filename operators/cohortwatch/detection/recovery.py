@@ -3,84 +3,110 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.excess import Sample, divergence
 from cohortwatch.confidence.sums import lengths_from, running
-from cohortwatch.confidence.wealth import Floats, ratio
-from cohortwatch.detection.timeline import Timeline
-from cohortwatch.detection.windows import Windows
+from cohortwatch.confidence.wealth import Bools, Floats, ratio
+from cohortwatch.detection.timeline import NEVER, Spans, Timeline
+from cohortwatch.detection.windows import Sums, Windows
 from cohortwatch.instants import DAY, WEEK
 
 _RECOVERY_EVIDENCE = 8.0  # a log likelihood ratio of 3,000 to 1
 _RELAPSE_EVIDENCE = 4.0
 _SHORTEST_RECOVERY = 3  # periods
 _PART_OF_A_CYCLE = 8  # trouble that has lasted an eighth of a day or week may be back with the next
+_ENDS_AT_ONCE = 32
 
 
-class Recovery(NamedTuple):
-    window: tuple[int, int] | None
-    masked: bool = False  # the labelled cases have recovered, but more labels are missing than before
+class Trouble(NamedTuple):
+    """By row."""
+
+    onsets: Ints
+    opened: Ints
+    since: Ints  # the time at which it began, perhaps with an earlier episode
 
 
-def recovery_of(
-    windows: Windows, unknown: Sample, timeline: Timeline, onset: int, opened: int, troubled_since: int
-) -> Recovery:
-    """The first window that is within the limit and unlike the incident.
+def recoveries(sums: Sums, unknown: Sample, timeline: Timeline, trouble: Trouble) -> tuple[Spans, Bools]:
+    """By row: the first window that is within the limit and unlike the incident.
 
-    `unknown` is the cases that could be harmed but have no label, out of all cases.
+    `unknown` is the cases that could be harmed but have no label, out of all cases. The second result says
+    where only the labelled cases have recovered, because more labels are missing than before.
     """
-    ends = np.arange(opened + _SHORTEST_RECOVERY, timeline.mature + 1)[:, None]
-    if not len(ends):
-        return Recovery(None)
-    starts = np.maximum(ends - lengths_from(_SHORTEST_RECOVERY, timeline.mature), opened)
-    ended, began = timeline.ends[ends - 1], timeline.starts[starts]
-    usable = ended - began >= _shortest(began - troubled_since, seasonal=not windows.question.stop)
-    onsets = np.full_like(starts, onset)
-    usable &= starts > _latest_relapse(windows, opened, ends)
+    found, masked = Spans.none(len(trouble.opened)), np.zeros(len(trouble.opened), bool)
+    lengths, lacking = lengths_from(_SHORTEST_RECOVERY, timeline.mature), Sample(*map(running, unknown))
+    first = trouble.opened + _SHORTEST_RECOVERY
+    while len(rows := np.flatnonzero((found.ends == NEVER) & (first <= timeline.mature))):
+        each = rows[:, None, None]
+        ends = np.minimum(first[each] + np.arange(_ENDS_AT_ONCE)[:, None], timeline.mature)
+        windows = Windows(sums, each, np.maximum(ends - lengths, trouble.opened[each]), ends)
+        first = first + _ENDS_AT_ONCE
 
-    now, incident = windows.subjects(starts, ends), windows.subjects(onsets, starts)
-    incident_limit = windows.limits(onsets, starts)
-    limit, weight = incident_limit, now.size
-    if windows.question.against == "peer" and (peers := windows.references(starts, ends)):
-        limit, weight = windows.limits(starts, ends), ratio(now.size * peers.size, now.size + peers.size)
+        windows = windows.at(np.nonzero(windows.subjects.mean <= _limits(windows, trouble)))
+        windows = windows.at(_recovered(windows, trouble, windows.subjects.mean))
+        windows = windows.at(_long_enough(windows, timeline, trouble))
+        windows = windows.at(windows.starts > _latest_relapses(windows, trouble.opened))
+        masked[windows.rows[windows.ends == timeline.mature]] = True
+        closing = windows.at(_recovered(windows, trouble, _with_hidden_harm(windows, lacking, trouble)))
+        found.set_first(closing.rows, closing.starts, closing.ends)
+    return found, masked & (found.ends == NEVER)
+
+
+def _limits(windows: Windows, trouble: Trouble) -> Floats:
+    """A cohort must return to the past that it had before the incident."""
+    if windows.question.against == "peer":
+        return windows.limits
+    return Windows(
+        windows.sums, windows.rows, trouble.onsets[windows.rows], trouble.opened[windows.rows]
+    ).limits
+
+
+def _recovered(windows: Windows, trouble: Trouble, mean: Floats) -> Bools:
+    incident = Windows(windows.sums, windows.rows, trouble.onsets[windows.rows], windows.starts)
+    limit, weight = _limits(windows, trouble), windows.subjects.size
+    if windows.question.against == "peer" and (peers := windows.references):
+        weight = ratio(weight * peers.size, weight + peers.size)
     # A grave incident is taken as a mild one, of twice the limit's odds: half a fix must not close it.
-    mild = np.maximum(2 * limit / (1 + limit), incident.mean / 10)
-    unlike = np.minimum(limit + np.maximum(incident.mean - incident_limit, 0.0), mild)
-
-    def recovered(mean: Floats) -> NDArray[np.bool_]:
-        evidence = weight * divergence(mean, unlike) / windows.dispersion(ends)
-        return np.asarray(usable & (mean <= limit) & (evidence >= _RECOVERY_EVIDENCE))
-
-    # Cases that lack a label beyond the share that did when it was found count as harmed.
-    lacking, cases = map(running, unknown)
-    usual = ratio(lacking[opened] - lacking[onset], np.asarray(cases[opened] - cases[onset]))
-    hidden = np.maximum(lacking[ends] - lacking[starts] - usual * (cases[ends] - cases[starts]), 0.0)
-    closing = np.argwhere(recovered(ratio(now.total + hidden, now.size + hidden)))
-    if not len(closing):
-        return Recovery(None, bool(recovered(now.mean)[-1].any()))
-    row, column = closing[0]
-    return Recovery((int(starts[row, column]), int(ends[row, 0])))
+    mild = np.maximum(2 * limit / (1 + limit), incident.subjects.mean / 10)
+    unlike = np.minimum(limit + np.maximum(incident.subjects.mean - incident.limits, 0.0), mild)
+    evidence = weight * divergence(mean, unlike) / windows.between_periods
+    return np.asarray((mean <= limit) & (evidence >= _RECOVERY_EVIDENCE))
 
 
-def _shortest(trouble: Ints, *, seasonal: bool) -> Ints:
-    """How long a recovery must last after so much trouble. A good night or weekend is no recovery."""
-    shortest: Ints = np.minimum(trouble // 4, 3 * DAY)
-    for cycle in (DAY, WEEK) if seasonal else ():
-        shortest = np.where(trouble * _PART_OF_A_CYCLE >= cycle, np.maximum(shortest, cycle), shortest)
-    return shortest
+def _with_hidden_harm(windows: Windows, lacking: Sample, trouble: Trouble) -> Floats:
+    """The mean, if the cases that lack a label beyond the share that did when it was found are harmed."""
+    rows = windows.rows
+
+    def within(starts: Ints, ends: Ints) -> Sample:
+        return Sample(*(sums[rows, ends] - sums[rows, starts] for sums in lacking))
+
+    usual, now = within(trouble.onsets[rows], trouble.opened[rows]), within(windows.starts, windows.ends)
+    hidden = np.maximum(now.total - usual.mean * now.size, 0.0)
+    return ratio(windows.subjects.total + hidden, windows.subjects.size + hidden)
 
 
-def _latest_relapse(windows: Windows, opened: int, ends: Ints) -> Ints:
-    """For each end, the latest start of a stretch since `opened` that was clearly beyond the limit again.
+def _long_enough(windows: Windows, timeline: Timeline, trouble: Trouble) -> Bools:
+    """The longer the trouble, the longer a recovery must last. A good night or weekend is no recovery."""
+    began = timeline.starts[windows.starts]
+    lasted = began - trouble.since[windows.rows]
+    shortest = np.minimum(lasted // 4, 3 * DAY)
+    for cycle in () if windows.question.stop else (DAY, WEEK):
+        shortest = np.where(lasted * _PART_OF_A_CYCLE >= cycle, np.maximum(shortest, cycle), shortest)
+    return np.asarray(timeline.ends[windows.ends - 1] - began >= shortest)
+
+
+def _latest_relapses(windows: Windows, opened: Ints) -> Ints:
+    """By the end of each window, the latest start of a stretch that was clearly beyond the limit again.
 
     Bad weekends are not made good by the weekdays around them.
     """
-    ends_so_far = np.arange(opened + 1, ends[-1, 0] + 1)[:, None]
-    starts = np.maximum(ends_so_far - lengths_from(1, len(ends_so_far)), opened)
-    relapses = np.where(
-        windows.best(*np.broadcast_arrays(starts, ends_so_far)) >= _RELAPSE_EVIDENCE, starts, -1
-    )
-    latest: Ints = np.maximum.accumulate(relapses.max(axis=1))[ends - opened - 1]
+    if not len(windows.rows):
+        return windows.rows
+    rows, place = np.unique(windows.rows, return_inverse=True)
+    # Only a relapse that ends after a window's start can begin within it.
+    first, each = int(windows.starts.min()) + 1, rows[:, None, None]
+    ends = np.arange(first, windows.ends.max() + 1)[:, None]
+    starts = np.minimum(np.maximum(ends - lengths_from(1, len(ends)), opened[each]), ends)
+    relapses = np.where(Windows(windows.sums, each, starts, ends).reach(_RELAPSE_EVIDENCE), starts, -1)
+    latest: Ints = np.maximum.accumulate(relapses.max(axis=2), axis=1)[place, windows.ends - first]
     return latest

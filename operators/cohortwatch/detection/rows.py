@@ -7,7 +7,7 @@ import numpy as np
 from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.excess import Sample
 from cohortwatch.confidence.wealth import Floats, ratio
-from cohortwatch.detection.episodes import Row
+from cohortwatch.detection.episodes import RowCounts
 from cohortwatch.detection.timeline import Timeline
 from cohortwatch.detection.watches import Watch
 from cohortwatch.detection.windows import Counts
@@ -27,7 +27,7 @@ _STEPS = 16  # of dispersion, in a doubling: rounded so, a late label leaves oth
 class Rows(NamedTuple):
     slots: Ints
     peers: list[int | None]
-    counts: Row
+    counts: RowCounts
     shares: Floats  # of the watch's alpha
 
     @property
@@ -42,7 +42,7 @@ class Rows(NamedTuple):
         clusters = tuple(tuple(each[slots] for each in by_slot) for slots in (self.slots, self.others))
         labelled, worst, unknown = self.counts
         worst = worst and worst._replace(clusters=clusters)
-        return self._replace(counts=Row(labelled._replace(clusters=clusters), worst, unknown))
+        return self._replace(counts=RowCounts(labelled._replace(clusters=clusters), worst, unknown))
 
 
 class _Harm(NamedTuple):
@@ -106,7 +106,9 @@ def _with_weights(rows: Rows, squared: Rows, as_cases: Floats) -> Rows:
 
     labelled, worst, unknown = rows.counts
     worst = worst and squared.counts.worst and both(worst, squared.counts.worst)
-    return rows._replace(counts=Row(both(labelled, squared.counts.labelled), worst, unknown.scaled(own)))
+    return rows._replace(
+        counts=RowCounts(both(labelled, squared.counts.labelled), worst, unknown.scaled(own))
+    )
 
 
 def _moments(fair: Tally, timeline: Timeline) -> Moments:
@@ -133,7 +135,7 @@ def _alone(watch: Watch, harm: _Harm, slots: Ints) -> Rows:
         harm.labelled, harm.labelled if against_past else None, harm.dispersion, harm.dispersion
     )
     worst = labelled._replace(subject=harm.least, reference=harm.most if against_past else None)
-    counts = Row(labelled, None if harm.complete else worst, harm.unknown)
+    counts = RowCounts(labelled, None if harm.complete else worst, harm.unknown)
     return Rows(
         slots, [None] * len(slots), counts if len(slots) == len(harm.dispersion) else counts.at(slots), shares
     )
@@ -166,6 +168,6 @@ def _against_peers(harm: _Harm, group: Ints, present: Ints, best: int, since: In
         )
 
     worst = None if harm.complete else paired(harm.least, harm.most)
-    counts = Row(paired(harm.labelled, harm.labelled), worst, Sample(*(c[slots] for c in harm.unknown)))
+    counts = RowCounts(paired(harm.labelled, harm.labelled), worst, Sample(*(c[slots] for c in harm.unknown)))
     shares = np.where(against_rest, 0.5, 0.5 / (len(group) - 1)) / len(group)
     return Rows(slots, np.where(against_rest, THE_REST, best).tolist(), counts, shares)

@@ -202,4 +202,4 @@ def _is_beyond_a_release(incident: Incident) -> bool:
         return False
     window, usual = incident.tallies.fair, versions.total.sum() / versions.size.sum()
     move = abs(window.total[0] / window.count[0] - usual) - incident.watch.question.allowance.margin
-    return bool(move >= _UNUSUAL * wobble_of(versions) ** 0.5)
+    return bool(move >= _UNUSUAL * wobble_of(versions.at(None))[0] ** 0.5)

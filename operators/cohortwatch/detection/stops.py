@@ -10,7 +10,7 @@ from cohortwatch.confidence.excess import Sample
 from cohortwatch.confidence.sums import running
 from cohortwatch.confidence.wealth import Floats
 from cohortwatch.detection.timeline import Timeline
-from cohortwatch.detection.windows import Windows
+from cohortwatch.detection.windows import Counts, Question
 from cohortwatch.instants import WEEK
 
 STOPPED = 0.2  # of the quietest earlier stretch
@@ -20,19 +20,19 @@ _KNOWN_LULLS = 24  # times the window's length: so much of the past must have pe
 _EVIDENCE = 3.0  # the log likelihood ratio against that much
 
 
-def has_stopped(windows: Windows, timeline: Timeline, start: int, end: int, unfinished: bool) -> bool:
-    """A window that is only an `unfinished` period may be all night."""
-    assert windows.counts.reference is not None
-    absent, size = (column[:start] for column in windows.counts.reference)
+def has_stopped(row: Counts, question: Question, timeline: Timeline, start: int, end: int) -> bool:
+    assert row.reference is not None
+    absent, size = row.reference.at(slice(start))
     # Time passes only in periods that count as past, so an outage of the whole feed is no lull.
     time, present = running(timeline.durations[:start] * (size > 0)), running(size - absent)
-    now, duration = windows.subjects(start, end), float(timeline.durations[start:end].sum())
+    now = Sample(*(column[start:end].sum() for column in row.subject))
+    duration = float(timeline.durations[start:end].sum())
     seen, length = float(now.size - now.total), min(_SHORTER * duration, time[-1])
     if not length:
         return False
     knows_lulls = _knows_lulls(timeline, start, end)
 
-    if windows.question.stop == "cases":
+    if question.stop == "cases":
         # A cohort's share also falls when another surges, so its cases are counted by the hour.
         cases, exposure = _stretches(present, time, time, length)
         return knows_lulls and _far_under(seen, STOPPED * (cases / exposure).min() * duration)
@@ -45,6 +45,7 @@ def has_stopped(windows: Windows, timeline: Timeline, start: int, end: int, unfi
     while (length := length / 2) >= timeline.durations[start - 1] / 2:
         flags, cases = _stretches(present, running(size), time, length)
         quietest = min(quietest, ((flags + 2 * np.sqrt(flags) + 2) / cases).min())
+    unfinished = start == timeline.periods - 1  # that period alone may be all night
     return knows_lulls and not unfinished and _far_under(seen, STOPPED * quietest * float(now.size))
 
 

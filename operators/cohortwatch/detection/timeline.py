@@ -1,15 +1,16 @@
 """The periods over which findings are sought, and the share of alpha that each has as a starting point."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cohortwatch.aggregates.ledger import ARCHIVE, Ints
-from cohortwatch.confidence.wealth import Floats
+from cohortwatch.confidence.wealth import Bools, Floats
 from cohortwatch.history.dispersion import KNOWN_AFTER
 from cohortwatch.history.frame import FOREVER, Frame
 from cohortwatch.instants import DAY, MINUTE
 
+NEVER = 2**31  # as a period
 YEAR = 365 * DAY
 _MONTH = 30 * DAY
 FIRST_START = 0.2  # the extra weight of the first period: a model is often bad from the start
@@ -21,6 +22,7 @@ class Timeline(NamedTuple):
     starts: Ints
     ends: Ints
     log_weights: Floats
+    days: Ints  # the number of each period's day. Where buckets are seconds, each period stands for a day.
     mature: int  # how many periods, from the first, are inside the frame
     # Like a test set, the decisions are over, and were too brief to show how periods differ.
     brief: bool
@@ -37,16 +39,33 @@ class Timeline(NamedTuple):
     def durations(self) -> Floats:
         return np.append(0.0, (self.ends - self.starts)[1:])
 
-    def before(self, period: int) -> "Timeline":
-        starts, ends, log_weights, mature, brief = self
-        return Timeline(starts[:period], ends[:period], log_weights[:period], min(mature, period), brief)
+
+class Spans(NamedTuple):
+    """A window of periods for each of some rows. One that has not been found ends NEVER."""
+
+    starts: Ints
+    ends: Ints
+
+    @staticmethod
+    def none(rows: int) -> "Spans":
+        return Spans(np.zeros(rows, np.int64), np.full(rows, NEVER))
+
+    def set_first(self, rows: Ints, starts: Ints, ends: Ints) -> None:
+        """Each row that is named gets the first of its windows."""
+        rows, first = np.unique(rows, return_index=True)
+        self.starts[rows], self.ends[rows] = starts[first], ends[first]
+
+    def at(self, index: Any) -> "Spans":
+        return Spans(self.starts[index], self.ends[index])
+
+    def where(self, chosen: Bools, other: "Spans") -> "Spans":
+        return Spans(*np.where(chosen, self, other))
 
 
 def single_period() -> Timeline:
     """One window that starts at a known place, as in a test set, needs no mixture."""
-    return Timeline(
-        np.array([ARCHIVE, ARCHIVE]), np.array([ARCHIVE, FOREVER]), np.array([-np.inf, 0.0]), 2, True
-    )
+    starts, ends = np.array([ARCHIVE, ARCHIVE]), np.array([ARCHIVE, FOREVER])
+    return Timeline(starts, ends, np.array([-np.inf, 0.0]), np.arange(2), 2, True)
 
 
 def timeline_of(
@@ -81,6 +100,6 @@ def timeline_of(
     weights[:1] += first_start * kept[:1].any()
 
     mature = int(np.searchsorted(ends, frame.cutoff, "right")) if needs_labels else len(starts)
-    days = np.unique(starts[1:] // DAY if frame.bucket >= MINUTE else starts[1:])
-    brief = len(days) < KNOWN_AFTER and bool(buckets[-1] < frame.cutoff)
-    return Timeline(starts, ends, np.append(-np.inf, np.log(weights)), mature, brief)
+    days = np.unique(starts // DAY if frame.bucket >= MINUTE else starts, return_inverse=True)[1]
+    brief = days[-1] < KNOWN_AFTER and buckets[-1] < frame.cutoff
+    return Timeline(starts, ends, np.append(-np.inf, np.log(weights)), days, mature, bool(brief))

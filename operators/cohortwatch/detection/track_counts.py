@@ -5,19 +5,22 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cohortwatch.aggregates.ledger import Ints
+from cohortwatch.confidence.wealth import Bools
 from cohortwatch.detection.stops import STOPPED
 from cohortwatch.detection.timeline import Timeline
 from cohortwatch.detection.watches import Watch
 from cohortwatch.history.counts import History
 from cohortwatch.history.readings import Readings, Source, readings_of
 from cohortwatch.history.tally import Tally
+from cohortwatch.memo import remembered
 from cohortwatch.monitor.cohorts import EVERYONE
 
 # Tallies of some sources, by slot and by the periods between some edges.
 Reader = Callable[[Sequence[Source], Ints], Readings[Tally]]
+
+_tally = remembered(History.tally)  # several rules may watch one metric
 
 
 class TrackCounts:
@@ -36,27 +39,45 @@ class TrackCounts:
         self._of_version: dict[str, tuple[int, Readings[Tally]]] = {}
         self.tallies = self._tally(sources, 0, timeline.periods)
 
-    def summed(self, slots: Sequence[int], periods: Ints) -> Readings[Tally]:
-        return _summed(self.tallies, slots, periods)
+    def summed(self, slot: int, periods: Bools) -> Readings[Tally]:
+        return _summed(self.tallies, slot, periods)
+
+    def of_the_rest(self, slot: int, periods: Bools) -> Readings[Tally]:
+        """Of the watch's other slots."""
+        together, own = _summed(self._of_all_slots, 0, periods), self.summed(slot, periods)
+        return _added([together, own.map(lambda tally: tally.map(np.negative))])
+
+    def between(self, start: int, end: int) -> Bools:
+        periods = np.zeros(len(self._edges) - 1, bool)
+        periods[start:end] = True
+        return periods
 
     def running(self, start: int, end: int) -> list[str]:
         """The versions with cases in these periods, oldest first."""
-        first, last = self._edges[start], self._edges[end]
-        places = {
-            name: np.searchsorted(s.history.buckets, (first, last)) for name, s in self._sources.items()
-        }
-        return [name for name, (begins, ends) in places.items() if begins < ends]
+        return [name for name, buckets in self._buckets_before.items() if buckets[start] < buckets[end]]
 
     def by_version(self, slot: int, start: int, end: int) -> dict[str, Readings[Tally]]:
-        names = self.running(start, end)
+        names, periods = self.running(start, end), self.between(start, end)
         if len(names) == 1:
-            return {names[0]: self.summed([slot], np.arange(start, end))}
+            return {names[0]: self.summed(slot, periods)}
         parts = {}
         for name in names:
             first, tallies = self._own_tallies(name)
-            periods = np.arange(max(start - first, 0), min(end - first, tallies.observed.count.shape[1]))
-            parts[name] = _summed(tallies, [slot], periods)
+            parts[name] = _summed(tallies, slot, periods[first:][: tallies.observed.count.shape[1]])
         return parts
+
+    @cached_property
+    def _buckets_before(self) -> dict[str, list[int]]:
+        """By version and edge."""
+        return {
+            name: np.searchsorted(source.history.buckets, self._edges).tolist()
+            for name, source in self._sources.items()
+        }
+
+    @cached_property
+    def _of_all_slots(self) -> Readings[Tally]:
+        slots = list(self._watch.slots)
+        return self.tallies.map(lambda tally: tally.map(lambda sums: sums[slots].sum(axis=0, keepdims=True)))
 
     def _own_tallies(self, version: str) -> tuple[int, Readings[Tally]]:
         """Its first period, and its tallies from there to its last."""
@@ -70,7 +91,7 @@ class TrackCounts:
         metric, edges = self._watch.metric, self._edges[start : end + 1]
         if self._read:
             return self._read(sources, edges)
-        tallies = readings_of(sources, metric).map(lambda history: history.tally(metric, edges))
+        tallies = readings_of(sources, metric).map(lambda history: _tally(history, metric, edges))
         if self._watch.kind != "vanished":
             return tallies
         # Each cohort's cases are a share of everyone's.
@@ -79,7 +100,7 @@ class TrackCounts:
         return tallies.map(lambda tally: replace(tally.map(counted.__mul__), count=everyone, cases=everyone))
 
     @cached_property
-    def _counted(self) -> NDArray[np.bool_]:
+    def _counted(self) -> Bools:
         """By slot and period. A pending one is left out if the cohort's cases may lack their attributes."""
         counted = np.arange(len(self._edges) - 1) >= self._since[:, None]
         if self._watch.awaiting:
@@ -94,18 +115,21 @@ class TrackCounts:
 class RankCounts(TrackCounts):
     """For ROC AUC. Versions' scores are never paired, and a window has all its pairs, across periods too."""
 
-    def summed(self, slots: Sequence[int], periods: Ints) -> Readings[Tally]:
-        return _added([self._of_windows(source, slots, periods) for source in self._sources.values()])
+    def summed(self, slot: int, periods: Bools) -> Readings[Tally]:
+        return _added([self._of_windows(source, [slot], periods) for source in self._sources.values()])
+
+    def of_the_rest(self, slot: int, periods: Bools) -> Readings[Tally]:
+        rest = [other for other in self._watch.slots if other != slot]
+        return _added([self._of_windows(source, rest, periods) for source in self._sources.values()])
 
     def by_version(self, slot: int, start: int, end: int) -> dict[str, Readings[Tally]]:
-        periods = np.arange(start, end)
+        periods = self.between(start, end)
         return {
             name: self._of_windows(self._sources[name], [slot], periods) for name in self.running(start, end)
         }
 
-    def _of_windows(self, source: Source, slots: Sequence[int], periods: Ints) -> Readings[Tally]:
-        runs = np.split(periods, np.flatnonzero(np.diff(periods) > 1) + 1)
-        windows = [self._edges[[run[0], run[-1] + 1]] for run in runs if len(run)]
+    def _of_windows(self, source: Source, slots: Sequence[int], periods: Bools) -> Readings[Tally]:
+        windows = self._edges[np.diff(periods, prepend=False, append=False)].reshape(-1, 2)
 
         def totals(history: History) -> Tally:
             chosen = history.only(slots)
@@ -125,6 +149,6 @@ def _added(parts: Sequence[Readings[Tally]]) -> Readings[Tally]:
     return Readings(*(stack.map(lambda sums: sums.sum(axis=0)) for stack in stacks))
 
 
-def _summed(tallies: Readings[Tally], slots: Sequence[int], periods: Ints) -> Readings[Tally]:
-    cells = np.array(slots)[:, None], periods
-    return tallies.map(lambda tally: tally.map(lambda sums: sums[cells].ravel().sum(keepdims=True)))
+def _summed(tallies: Readings[Tally], slot: int, periods: Bools) -> Readings[Tally]:
+    row, weights = slice(slot, slot + 1), periods.astype(np.float64)
+    return tallies.map(lambda tally: tally.map(lambda sums: sums[row].dot(weights)))

@@ -5,6 +5,7 @@ dispersion of quasi-likelihood (Wedderburn, 1974). It is never under 1, so it ca
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cohortwatch.aggregates.histogram import run_starts
 from cohortwatch.aggregates.ledger import Ints
@@ -30,6 +31,13 @@ _DISTANCES = range(2, 8)  # in days. The last is free of any weekly pattern.
 _FAR = 3  # from this distance on, two days seldom share a ring
 _THREE_DAY_RINGS = 2.2  # large ones make far days differ this many times as much as neighbours
 
+_DAYS_A_TERM = 21  # seven days' squares make a week's, and three weeks that overlap are worth one term
+_WEEKLY_OUTLIER = 5.0  # times the usual squared difference
+_SLIGHT_IN_WEEKS, _LIKELY_IN_WEEKS = 1.2, 0.6  # a spread, and a share of its margin
+_UNSEEN = 3.5  # neighbouring weeks share such rings, which add this many times as much to a long sum as shows
+# More than this is no ring, but a real rate that moves at a high volume, and must not hide a breach.
+_MOST_FROM_WEEKS = 2 * LARGE_RING
+
 
 def dispersion_of(total: Floats, count: Floats, squares: Floats, starts: Ints) -> Dispersion:
     """From sums by slot and period."""
@@ -38,13 +46,8 @@ def dispersion_of(total: Floats, count: Floats, squares: Floats, starts: Ints) -
     sums = np.stack([total, count, squares])
     # A disastrous period is an event of its own, and says nothing of the others.
     sums[..., 0] *= not _began_in_disaster(sums[:, EVERYONE, :KNOWN_AFTER])
-    found = _over_all_lengths(sums, starts)
-    mean, variance = mean_and_variance(sums[:, EVERYONE].cumsum(axis=-1))
-    total, count = sums[:2]
-    surprise = (total[EVERYONE, 1:] - mean[:-1] * count[EVERYONE, 1:]) ** 2
-    usual = np.maximum(found.likely[EVERYONE, 1:-1], presumed(np.arange(1, len(starts))))
-    ordinary = np.append(True, surprise <= _DISASTER * usual * (variance[:-1] * count[EVERYONE, 1:] + 1))
-    return found if ordinary.all() else _over_all_lengths(sums * ordinary, starts)
+    sums[..., ~_ordinary(sums[:, [EVERYONE]], starts)] = 0.0
+    return _over_all_lengths(sums, starts)
 
 
 def presumed(periods: Ints | int) -> Floats:
@@ -69,6 +72,16 @@ def widening(total: Floats, count: Floats, squares: Floats, starts: Ints, *, run
     return widened + presumed(len(starts)) - 1 if early else widened
 
 
+def _ordinary(everyone: Floats, starts: Ints) -> NDArray[np.bool_]:
+    """By period: whether it is within reach of the mean of those before it."""
+    usual = np.maximum(
+        _over_all_lengths(everyone, starts).likely[0, 1:-1], presumed(np.arange(1, len(starts)))
+    )
+    mean, variance = mean_and_variance(everyone[:, 0, :-1].cumsum(axis=-1))
+    total, count, _ = everyone[:, 0, 1:]
+    return np.append(True, (total - mean * count) ** 2 <= _DISASTER * usual * (variance * count + 1))
+
+
 def _began_in_disaster(first: Floats) -> bool:
     """The first period has no past, so it is held against the next few."""
     if first.shape[-1] < KNOWN_AFTER:
@@ -79,18 +92,60 @@ def _began_in_disaster(first: Floats) -> bool:
 
 
 def _over_all_lengths(sums: Floats, starts: Ints) -> Dispersion:
-    """A ring may last some minutes or some days, so both periods and days are compared."""
+    """A ring may last some minutes, days or weeks, so all of those are compared."""
     periods, firsts = len(starts), run_starts(starts // DAY)
-    if len(firsts) == periods:
-        return _between_days(_blocks(sums), starts // DAY)
-    by_day = _between_days(_blocks(np.add.reduceat(sums, firsts, axis=-1)), starts[firsts] // DAY)
+    days = _blocks(sums if len(firsts) == periods else np.add.reduceat(sums, firsts, axis=-1))
+    dates = starts[firsts] // DAY
+    found = _with_weeks(_between_days(days, dates), days, dates)
     # The last day is known when the next begins, or else when the periods end.
     known = np.searchsorted(np.append(firsts[1:], periods), np.arange(periods + 1), "right")
-    return Dispersion(*np.maximum(np.take(by_day, known, -1), _blocks(sums).neighbours.by_slot()))
+    found = found.at(days.latest_look[known])
+    if len(firsts) == periods:
+        return found
+    within_days = _blocks(sums)
+    return Dispersion(*np.maximum(found, within_days.neighbours.by_slot().at(within_days.latest_look)))
 
 
 def _blocks(sums: Floats) -> Blocks:
     return Blocks(sums, presumed(np.arange(sums.shape[-1])))
+
+
+def _days_before(dates: Ints, distance: int) -> Ints:
+    """For each day, the place of that earlier one, or -1 if it had no cases."""
+    earlier = np.searchsorted(dates, dates - distance)
+    return np.where(dates[earlier] == dates - distance, earlier, -1)
+
+
+def _with_weeks(by_days: Dispersion, days: Blocks, dates: Ints) -> Dispersion:
+    """Rings that last a week hardly show between days, but do between one week and the next."""
+    daily = np.median(by_days.likely, axis=0)
+    weeks = _between_weeks(days, dates)
+    lasting = np.minimum(daily + _UNSEEN * (weeks.common - daily), _MOST_FROM_WEEKS)
+    # One cohort alone may have a real incident.
+    showing = weeks.without_the_highest > _SLIGHT_IN_WEEKS + _LIKELY_IN_WEEKS * weeks.common_margin
+    likely = np.maximum(by_days.likely, lasting * showing)
+    evident = (by_days.evident > 1) | (weeks.common > 1 + weeks.common_margin)
+    return Dispersion(likely, np.where(evident, likely, 1.0))
+
+
+def _between_weeks(days: Blocks, dates: Ints) -> Spread:
+    """Of each seven days and the seven before (Allan, 1966).
+
+    A release moves all cohorts from one week to the next, so only what each does apart from them counts.
+    """
+    week_before, week_began = _days_before(dates, 7), np.searchsorted(dates, dates - 7, "right")
+    difference, expected = (
+        sums[:, 1:] - sums.take(week_began, 1) for sums in map(running, days.own_differences(week_before))
+    )
+
+    squares, terms = difference**2 / _DAYS_A_TERM, days.so_far(expected) / _DAYS_A_TERM
+    outlier, usual = _WEEKLY_OUTLIER * (expected + 1) / _DAYS_A_TERM, np.ones(len(days.looks))
+    # What is usual rises with each round if many weeks differ, and stays if only an incident's edges do.
+    for _ in range(3):
+        most = outlier * np.maximum(usual, 1.0).take(days.latest_look[1:])
+        weeks = days.spread(days.so_far(np.minimum(squares, most)), terms)
+        usual = weeks.without_the_highest
+    return weeks
 
 
 def _between_days(days: Blocks, dates: Ints) -> Dispersion:
@@ -122,20 +177,23 @@ def _near_and_far(days: Blocks, dates: Ints) -> tuple[Spread, Spread, Floats]:
     near, apart, rebounds = days.neighbours, [], []
     own_least = common_least = np.full(1, np.inf)
     for distance in _DISTANCES:
-        earlier = np.searchsorted(dates, dates - distance)
-        earlier[dates[earlier] != dates - distance] = -1
+        earlier = _days_before(dates, distance)
         difference, expected = days.differences(earlier)
-        unknown = np.where(running(earlier >= 0) < _FEWEST_PAIRS, np.inf, 0.0)
-        own, common = days.spread(difference**2, expected).at_most(_LUCK)
+        sums = days.so_far(difference**2), days.so_far(expected)
+        unknown = np.where(running(earlier >= 0)[days.looks] < _FEWEST_PAIRS, np.inf, 0.0)
+        own, common = days.spread(*sums).at_most(_LUCK)
         own_least = np.minimum(own_least, own + unknown)
         common_least = np.minimum(common_least, common + unknown)
         if distance >= _FAR:
             before, expected_before = difference.take(earlier, 1), expected.take(earlier, 1)
-            apart.append((difference**2, expected))
-            rebounds.append((-2 * difference * before, np.sqrt(expected * expected_before)))
+            apart.append(sums)
+            rebounds.append(
+                (-2 * days.so_far(difference * before), days.so_far(np.sqrt(expected * expected_before)))
+            )
     # Distant days also differ across a shift in level, but only a ring goes up and comes down again.
-    own_most, common_most = days.pooled(rebounds).at_most(_ROOM)
-    far = days.pooled(apart)
+    # The distances compare the same days, so together they are worth no more terms than one.
+    own_most, common_most = days.spread(*np.mean(rebounds, axis=0)).at_most(_ROOM)
+    far = days.spread(*np.mean(apart, axis=0))
     far = far._replace(own=np.minimum(far.own, own_most), common=np.minimum(far.common, common_most))
 
     def without_patterns(spread: Spread) -> Spread:

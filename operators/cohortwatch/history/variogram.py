@@ -3,6 +3,7 @@
 Differences (von Neumann, 1941) are hardly moved by a lasting shift in level, as a plain variance would be.
 """
 
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,17 +20,21 @@ _LATELY, _ENOUGH = 14, 60  # blocks, and the cases of either outcome that they m
 
 # What one term adds to the variance of their sum, for independent normal periods. Neighbours share periods.
 _VARIANCE_OF_A_SQUARE = 3.0
+_GROWTH = 12  # a spread is taken again when the blocks have grown by this part
 
 
 class Dispersion(NamedTuple):
-    """By slot and by how many periods, from none to all, it is taken from."""
+    """By slot, and by how much of the past it is taken from."""
 
     likely: Floats
     evident: Floats  # 1 unless the counts leave no doubt, so that independent cases lose nothing
 
+    def at(self, places: Ints) -> "Dispersion":
+        return Dispersion(self.likely.take(places, -1), self.evident.take(places, -1))
+
 
 class Spread(NamedTuple):
-    """Mean squares, which are 1 for independent cases. The last axis is how many blocks are known."""
+    """Mean squares, which are 1 for independent cases. The last axis is the `Blocks`' looks."""
 
     own: Floats  # by slot
     common: Floats  # of all slots together
@@ -39,6 +44,14 @@ class Spread(NamedTuple):
     @property
     def common_margin(self) -> Floats:
         return _margin(self.common_terms, _EVIDENT)
+
+    @property
+    def without_the_highest(self) -> Floats:
+        """`common`, without the slot that raises it most."""
+        excess = (self.own - 1) * self.own_terms
+        highest = excess.argmax(axis=0), np.arange(excess.shape[1])
+        terms = self.own_terms.sum(axis=0) - self.own_terms[highest]
+        return 1 + ratio(excess.sum(axis=0) - excess[highest], terms)
 
     def by_slot(self) -> Dispersion:
         """A slot has the dispersion of all slots together, unless its own is evidently another."""
@@ -58,51 +71,82 @@ class Spread(NamedTuple):
         return own, common
 
 
+class Differences(NamedTuple):
+    """By slot and block, on the scale of their standard errors."""
+
+    scaled: Floats
+    expected: Floats  # of their squares: about 1, unless cases are few
+
+
 class Blocks:
     """Periods or days, to be compared in pairs."""
 
     def __init__(self, sums: Floats, at_first: Floats) -> None:
         """`at_first` is the dispersion to presume at each block, for telling an outlier."""
-        self._total, self._count, _ = sums
-        self._mean, self._variance = _levels(sums)
+        size = sums.shape[-1]
+        self.looks = _looks(size)  # how many blocks are known at each
+        self.latest_look = np.searchsorted(self.looks, np.arange(size + 1), "right") - 1
+        self._total, self._count = map(_rough, sums[:2])
+        self._mean, self._variance = map(_rough, _levels(sums))
         # Every grouping holds each case again.
-        groupings = ratio(self._count.sum(axis=0).cumsum(), self._count[EVERYONE].cumsum()) - 1
-        self._copies = np.append(1.0, np.maximum(groupings, 1.0))
+        groupings = ratio(self.so_far(sums[1].sum(axis=0)), self.so_far(sums[1, EVERYONE])) - 1
+        self._copies = np.maximum(groupings, 1.0)
 
-        self._largest = np.full(1, np.inf)
-        difference, expected = self.differences(np.arange(sums.shape[-1]) - 1)
+        self._next = self._unclipped(np.arange(size) - 1)
+        squares, terms = self._next.scaled**2, self.so_far(self._next.expected)
+        self.neighbours = self.spread(self.so_far(squares), terms)
         # An outlier raises what is usual for the terms after it, so this takes a second round.
         for _ in range(2):
-            usual = self.spread(np.minimum(difference**2, self._largest**2), expected).by_slot().likely
-            self._largest = np.sqrt(_OUTLIER * np.maximum(usual[:, :-1], at_first))
-        self.neighbours = self.spread(np.minimum(difference**2, self._largest**2), expected)
-        self.without_outliers = self.spread(difference**2 * (np.abs(difference) <= self._largest), expected)
+            usual = _rough(self.neighbours.by_slot().likely).take(self.latest_look[:-1], -1)
+            most = _OUTLIER * np.maximum(usual, _rough(at_first))
+            self.neighbours = self.spread(self.so_far(np.minimum(squares, most)), terms)
+        self._largest = np.sqrt(most)
 
-    def differences(self, earlier: Ints) -> tuple[Floats, Floats]:
-        """Of each block and the `earlier` one, where that is not -1.
+    @cached_property
+    def without_outliers(self) -> Spread:
+        scaled = self._next.scaled
+        return self.spread(
+            self.so_far(scaled**2 * (np.abs(scaled) <= self._largest)), self.neighbours.own_terms
+        )
 
-        They are scaled, and come with what their squares are expected to be: about 1, unless cases are few.
-        """
-        total, count, count_before = self._total, self._count, self._count.take(earlier, 1)
-        # Against a block that was left out, a level would pass for a difference.
-        paired = (earlier >= 0) & (count[EVERYONE] > 0) & (count_before[EVERYONE] > 0)
-        difference = total - total.take(earlier, 1) - self._mean * (count - count_before)
-        variance = self._variance * (count + count_before)
-        share = paired / (variance + 1)
-        return np.clip(difference * np.sqrt(share), -self._largest, self._largest), variance * share
+    def differences(self, earlier: Ints) -> Differences:
+        """Of each block and the `earlier` one, where that is not -1."""
+        scaled, expected = self._unclipped(earlier)
+        return Differences(self._clipped(scaled), expected)
 
-    def spread(self, squares: Floats, expected: Floats) -> Spread:
-        summed, terms = running(squares), running(expected)
+    def own_differences(self, earlier: Ints) -> Differences:
+        """The same, less what a move of the whole population's rate accounts for."""
+        difference, variance = self._raw(earlier)
+        share = np.minimum(variance / np.maximum(variance[EVERYONE], 1e-9), 1.0)
+        scaled = (difference - share * difference[EVERYONE]) / np.sqrt(variance + 1)
+        return Differences(self._clipped(scaled), (1 - share) * variance / (variance + 1))
+
+    def so_far(self, by_block: Floats) -> Floats:
+        """At each look, the sum over the blocks that are known."""
+        return running(np.add.reduceat(by_block, self.looks[:-1], axis=-1))
+
+    def spread(self, squares: Floats, terms: Floats) -> Spread:
+        """From sums so far: of squares, and of what they are expected to be."""
         all_terms = terms.sum(axis=0)
-        own, common = ratio(summed, terms, 1.0), ratio(summed.sum(axis=0), all_terms, 1.0)
+        own, common = ratio(squares, terms, 1.0), ratio(squares.sum(axis=0), all_terms, 1.0)
         return Spread(own, common, terms, all_terms / self._copies)
 
-    def pooled(self, distances: list[tuple[Floats, Floats]]) -> Spread:
-        """They compare the same blocks, so together they are worth no more terms than one."""
-        squares, expected = (
-            np.asarray(sum(column)) / len(distances) for column in zip(*distances, strict=True)
-        )
-        return self.spread(squares, expected)
+    def _clipped(self, scaled: Floats) -> Floats:
+        return np.asarray(np.copysign(np.minimum(np.abs(scaled), self._largest), scaled))
+
+    def _unclipped(self, earlier: Ints) -> Differences:
+        difference, variance = self._raw(earlier)
+        return Differences(difference / np.sqrt(variance + 1), variance / (variance + 1))
+
+    def _raw(self, earlier: Ints) -> tuple[Floats, Floats]:
+        """Differences of totals, and their variances if cases are independent."""
+        total, count, count_before = self._total, self._count, self._count.take(earlier, 1)
+        difference = total - total.take(earlier, 1) - self._mean * (count - count_before)
+        variance = self._variance * (count + count_before)
+        # Against a block that was left out, a level would pass for a difference.
+        unpaired = (earlier < 0) | (count[EVERYONE] <= 0) | (count_before[EVERYONE] <= 0)
+        difference[:, unpaired] = variance[:, unpaired] = 0.0
+        return difference, variance
 
 
 def mean_and_variance(sums: Floats) -> tuple[Floats, Floats]:
@@ -110,6 +154,23 @@ def mean_and_variance(sums: Floats) -> tuple[Floats, Floats]:
     total, count, squares = sums
     mean = ratio(total, count)
     return mean, np.maximum(ratio(squares, count) - mean**2, 0.0)
+
+
+@cache
+def _looks(blocks: int) -> Ints:
+    """
+    >>> _looks(40)[20:].tolist()
+    [20, 21, 22, 23, 24, 26, 28, 30, 32, 34, 36, 39, 40]
+    """
+    looks = [0]
+    while looks[-1] < blocks:
+        looks.append(min(looks[-1] + max(looks[-1] // _GROWTH, 1), blocks))
+    return np.array(looks)
+
+
+def _rough(values: Floats) -> Floats:
+    """Seven digits are plenty for a spread, and take half the time."""
+    return np.asarray(values.astype(np.float32))
 
 
 def _levels(blocks: Floats) -> tuple[Floats, Floats]:

@@ -50,9 +50,9 @@ def test_the_exact_chance_of_exceeding_a_budget_when_hits_are_seen_only_in_a_hol
     for misses in range(50, 115):
         for hits in range(25):
             sums = (
-                Sample(np.array([misses / 20**power]), np.array([misses / 20**power + hits]))
+                Sample(np.array([[misses / 20**power]]), np.array([[misses / 20**power + hits]]))
                 for power in (1, 2)
             )
-            if exceeds_budget(Stakes(*sums), np.zeros(1), 0.2, np.log(10)):
+            if exceeds_budget(Stakes(*sums), np.zeros(1), 0.2, np.log(10))[0]:
                 chance += binom.pmf(misses, 400, 0.2) * binom.pmf(hits, 400 - misses, 0.05)
     assert 1e-3 < chance <= 0.1
