@@ -28,7 +28,7 @@ from cohortwatch.monitor.metrics import SCORE_DISTRIBUTION
 from cohortwatch.monitor.spec import Monitor
 
 _CLEAR = 3.0  # log wealth
-_ROWS_AT_ONCE = 128  # so that their windows stay in the processor's cache
+_ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +82,10 @@ class Incident:
     @cached_property
     def versions(self) -> dict[str, Readings[Tally]]:
         """The window again, by version, oldest first."""
-        return self.counts.by_version(self.slot, self.episode.start, self.episode.end)
+        names = self.counts.running(*self.periods)
+        return (
+            {names[0]: self.tallies} if len(names) == 1 else self.counts.by_version(self.slot, *self.periods)
+        )
 
     @property
     def version(self) -> str:

@@ -57,11 +57,8 @@ class TrackCounts:
         return [name for name, buckets in self._buckets_before.items() if buckets[start] < buckets[end]]
 
     def by_version(self, slot: int, start: int, end: int) -> dict[str, Readings[Tally]]:
-        names, periods = self.running(start, end), self.between(start, end)
-        if len(names) == 1:
-            return {names[0]: self.summed(slot, periods)}
-        parts = {}
-        for name in names:
+        parts, periods = {}, self.between(start, end)
+        for name in self.running(start, end):
             first, tallies = self._own_tallies(name)
             parts[name] = _summed(tallies, slot, periods[first:][: tallies.observed.count.shape[1]])
         return parts

@@ -54,8 +54,10 @@ class Counts(NamedTuple):
     clusters: tuple[tuple[Floats, ...], ...] = ()
 
     def map(self, function: Callable[[Floats], Floats]) -> "Counts":
-        subject, reference = (s and Sample(*map(function, s)) for s in (self.subject, self.reference))
-        assert subject
+        subject = Sample(*map(function, self.subject))
+        reference: Sample | None = subject
+        if self.reference is not self.subject:
+            reference = self.reference and Sample(*map(function, self.reference))
         dispersions = function(self.dispersion), function(self.reference_dispersion)
         weighted = tuple(each.map(function) for each in self.weighted)
         return Counts(

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cohortwatch.aggregates.ledger import Ints
-from cohortwatch.confidence.sums import running
-from cohortwatch.confidence.wealth import Floats, ratio
+from cohortwatch.confidence.wealth import Bools, Floats, ratio
 from cohortwatch.monitor.cohorts import EVERYONE
 
 # These were set by simulation.
@@ -86,6 +85,7 @@ class Blocks:
         size = sums.shape[-1]
         self.looks = _looks(size)  # how many blocks are known at each
         self.latest_look = np.searchsorted(self.looks, np.arange(size + 1), "right") - 1
+        self._known = _rough(np.arange(size)[:, None] < self.looks)
         self._total, self._count = map(_rough, sums[:2])
         self._mean, self._variance = map(_rough, _levels(sums))
         # Every grouping holds each case again.
@@ -123,7 +123,7 @@ class Blocks:
 
     def so_far(self, by_block: Floats) -> Floats:
         """At each look, the sum over the blocks that are known."""
-        return running(np.add.reduceat(by_block, self.looks[:-1], axis=-1))
+        return by_block @ self._known
 
     def spread(self, squares: Floats, terms: Floats) -> Spread:
         """From sums so far: of squares, and of what they are expected to be."""
@@ -168,7 +168,7 @@ def _looks(blocks: int) -> Ints:
     return np.array(looks)
 
 
-def _rough(values: Floats) -> Floats:
+def _rough(values: Floats | Bools) -> Floats:
     """Seven digits are plenty for a spread, and take half the time."""
     return np.asarray(values.astype(np.float32))
 
