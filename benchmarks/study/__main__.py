@@ -38,6 +38,7 @@ PARTS = {
         forecasts.forecasts,
         early.early_outcomes,
         early.score_shifts,
+        early.borrowed_forecasts,
         early.early_false_alarms,
         early.new_fraud_and_cbpe,
         ranking.ranking,

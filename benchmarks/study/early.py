@@ -4,6 +4,7 @@ import numpy as np
 
 from benchmarks.study.drift import peer_answers
 from benchmarks.study.scored import (
+    FLAGGED,
     SPREAD,
     Run,
     Traffic,
@@ -167,42 +168,91 @@ def early_outcomes(rng, runs):
 def score_shifts(rng, runs):
     monitor, number = fraud_monitor(30, **DRAFTED), runs // 20
 
-    def delays(onset, size):
-        return days(
-            [
-                first_day(
-                    monitor, scoring_bug(rng, onset, size), onset, lambda f: f.basis == "predictions", 3
-                )
-                for _ in range(number)
-            ]
-        )
+    def delays(onset, size, **options):
+        def first():
+            # The bug may come on any day of a version's week.
+            day = onset + (int(rng.integers(7)) if options else 0)
+            return first_day(
+                monitor, scoring_bug(rng, day, size), day, lambda f: f.basis == "predictions", 3, **options
+            )
+
+        return days([first() for _ in range(number)])
 
     rows = [[f"{size:+g}", *(delays(onset, size) for onset in (14, 30, 90))] for size in (0.5, -0.5, 0.3)]
+    rows += [
+        ["+0.5, with a release each week", *(delays(onset, 0.5, release_every=7) for onset in (14, 30, 90))]
+    ]
     return table([f"Shift, in standard deviations; {number} runs", "After 14 days of past", "30", "90"], rows)
+
+
+def borrowed_forecasts(rng, runs):
+    """Of the miss rate and the precision of the last of 20 weekly versions, before any of its labels."""
+    monitor, span = fraud_monitor(30, metrics=[FNR, "precision"]), 140
+
+    def checks(spread, last):
+        bug, skill = (retrained(rng, span, each) for each in (spread, spread / 2))
+        bug[-7:] += last
+        run = Run.of(rng, Traffic(steady(span, 10_000), RISKS + 0.4 * weekend(span), bug, np.exp(skill)), 30)
+        ledger = run.ledger(span, release_every=7, rescaled=0)
+        report = Reporter(monitor).report(ledger, START + span * DAY, labels_complete=True)
+        week = run.scores[-7:].sum(axis=0)
+        rows = [row for row in report.cohorts if row.version == "v20"]
+        for row, cases in zip(rows, [week.sum(axis=0), *week], strict=False):
+            truths = (
+                cases[~FLAGGED, 1].sum() / max(cases[:, 1].sum(), 1),
+                cases[FLAGGED, 1].sum() / cases[FLAGGED].sum(),
+            )
+            yield from zip((rate.forecast for rate in row.metrics.values()), truths, strict=True)
+
+    def row(name, spread, last=0.0):
+        pairs = [pair for _ in range(runs // 20) for pair in checks(spread, last)]
+        made = [(forecast, truth) for forecast, truth in pairs if forecast]
+        held = share(f.lower <= truth <= f.upper for f, truth in made) if made else ""
+        width = f"±{np.median([f.upper - f.lower for f, _ in made]) / 2:.3f}" if made else ""
+        return [name, f"{len(made) / len(pairs):.0%}", held, width]
+
+    rows = [
+        row("Versions are alike", 0.0),
+        row("Each moves its logits by about 0.2, and each region's too", 0.2),
+        row("Only the last moves them, by 0.4", 0.0, 0.4),
+        row("The same, by 1", 0.0, 1.0),
+    ]
+    return table(
+        [f"Weekly releases; {runs // 20} runs", "With a forecast", "Interval held", "Its median width"], rows
+    )
 
 
 def early_false_alarms(rng, runs):
     """The peers get the first of the same years: everyone by week, with 8 weeks as their reference."""
-    plain, ringed, released, spelled = rng.spawn(4)
+    plain, varied, fed, spelled = rng.spawn(4)
 
     def row(name, found):
         bases = ("early_labels", "forecast", "predictions")
         return [name, share(map(bool, found)), *(sum(basis in each for each in found) for basis in bases)]
 
-    years, few = [healthy(plain) for _ in range(runs // 10)], range(runs // 150)
+    def disturbed(feed):
+        start = int(fed.integers(120, 150))
+        return early_bases(healthy(fed, span=start + 60, feed=feed(start)), range(start + 2, start + 60, 3))
+
+    def weekly():
+        run = healthy(varied, bug=retrained(varied, YEAR + 60, 0.2))
+        return early_bases(run, release_every=7, rescaled=0)
+
+    years, few = [healthy(plain) for _ in range(runs // 10)], range(runs // 30)
     rows = [
         row("Weekends and a shifting mix", [early_bases(year) for year in years]),
-        row("And frauds in rings of mean 3", [early_bases(healthy(ringed, ring=3)) for _ in few]),
+        row("And frauds in rings of mean 3", [early_bases(healthy(varied, ring=3)) for _ in few]),
         row(
             "And a release on another scale every 60 days",
-            [early_bases(healthy(released), release_every=60) for _ in few],
+            [early_bases(healthy(varied), release_every=60) for _ in few],
         ),
+        row("And one every week", [early_bases(healthy(varied), release_every=7) for _ in few]),
+        row("And a weekly release that moves each region's logits by about 0.2", [weekly() for _ in few]),
     ]
-    ours = table(
-        ["Healthy years", "With any early finding", "Early outcomes", "Forecasts", "Score shifts"], rows
-    )
-    answers = [peer_answers("alerts", years[number].rows(spelled)) for number in few]
-    rows = [
+    feeds = [row(name, [disturbed(feed) for _ in few]) for name, feed in FEEDS.items()]
+    columns = ["With any early finding", "Early outcomes", "Forecasts", "Score shifts"]
+    answers = [peer_answers("alerts", year.rows(spelled)) for year in years[: len(few)]]
+    peers = [
         [
             name,
             share(any(each[name]) for each in answers),
@@ -210,7 +260,13 @@ def early_false_alarms(rng, runs):
         ]
         for name in answers[0]
     ]
-    return f"{ours}\n\n{table(['Default alert', 'Healthy years with one', 'Weeks with one, of 52'], rows)}"
+    return "\n\n".join(
+        [
+            table(["Healthy years", *columns], rows),
+            table(["The 60 days from a change in the label feed", *columns], feeds),
+            table(["Default alert", "Healthy years with one", "Weeks with one, of 52"], peers),
+        ]
+    )
 
 
 def new_fraud_and_cbpe(rng, runs):

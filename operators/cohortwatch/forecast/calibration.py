@@ -9,10 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cohortwatch.aggregates.histogram import run_starts
 from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.aggregates.score_bins import BINS
+from cohortwatch.confidence.sums import running
 from cohortwatch.confidence.wealth import Floats, ratio
 from cohortwatch.forecast.confusion import labels_of, summed
+from cohortwatch.forecast.quantiles import by_bin
 from cohortwatch.history.counts import History, periods_of
 from cohortwatch.history.fine_counts import parts_of
 from cohortwatch.monitor.cohorts import EVERYONE
@@ -33,6 +36,18 @@ class Calibration(NamedTuple):
         """What is expected of cases by slot, predicted class and group."""
         sums = (np.einsum("...g,...g", cases, each) for each in (self.chances, self.learnt))
         return _confusion(cases.sum(axis=-1), *sums)
+
+    def by_group(self, scores: History) -> Floats:
+        """Everyone's cases, by predicted class and group."""
+        return np.add.reduceat(by_bin(scores), run_starts(self.groups), axis=1)
+
+    def confusion_by_rank(self, usual: Floats, cases: Floats) -> Floats:
+        """What is expected of everyone's cases if they are the usual ones, scored on another scale."""
+        share = usual.ravel() / usual.sum()
+        under, positives = running(share), running(share * self.chances[EVERYONE].ravel())
+        ranks = running(cases.sum(axis=1)) / max(cases.sum(), 1)
+        by_class = np.diff(np.interp(ranks, under, positives))
+        return np.stack([np.diff(ranks) - by_class, by_class], axis=-1)
 
     def confusion_by_period(self, scores: History, edges: Ints) -> Floats:
         """The same for a history, by slot and period."""

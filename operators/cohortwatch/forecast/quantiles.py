@@ -60,7 +60,7 @@ def scales_of(versions: Sequence[History], edges: Ints) -> list[Scale | None]:
 
 
 def scale_of(scores: History) -> Scale:
-    counts = _by_bin(scores).sum(axis=0)
+    counts = by_bin(scores).sum(axis=0)
     bins = np.flatnonzero(counts)
     return Scale(bins + BINS.start, np.append(0, counts[bins].cumsum()) / counts.sum())
 
@@ -68,12 +68,12 @@ def scale_of(scores: History) -> Scale:
 @remembered
 def distance_between(scores: History, other: History) -> float:
     """Kolmogorov's, between two populations. Flagged cases count as above all others."""
-    first, second = (_by_bin(each).cumsum() for each in (scores, other))
+    first, second = (by_bin(each).cumsum() for each in (scores, other))
     return float(np.abs(first / max(first[-1], 1) - second / max(second[-1], 1)).max())
 
 
 @remembered
-def _by_bin(scores: History) -> Floats:
+def by_bin(scores: History) -> Floats:
     """Everyone's cases, by predicted class and bin."""
     table, rows = scores.cases, np.flatnonzero(scores.cases.slot == EVERYONE)
     cells = table.predicted[rows] * len(BINS) + parts_of(scores)[rows] - BINS.start

@@ -70,6 +70,7 @@ class Record(NamedTuple):
 class Learnt:
     calibration: Calibration
     evidence: Floats  # by slot: the confusion matrix of as many cases of equal weight as would teach as much
+    usual: Floats  # everyone's mature cases, by predicted class and group
     windows: list[Span]  # of the checks
     overlap: int  # how many checks share each case
     records: dict[str, Record]  # by metric
@@ -130,13 +131,14 @@ def _outlook(
     learnt: Learnt, pending: History, metrics: Sequence[Metric], alpha: float, borrowed: bool
 ) -> Outlook:
     confusion = learnt.calibration.confusion_by_period(pending, np.array([ARCHIVE, FOREVER]))[:, 0]
+    by_rank = learnt.calibration.confusion_by_rank(learnt.usual, learnt.calibration.by_group(pending))
     guesses = {}
     for metric in metrics:
         expected, evidence = rate_of(metric, confusion), rate_of(metric, learnt.evidence)
         guess = _guess(expected, evidence, learnt.records[metric.name].squared_errors, learnt.overlap, alpha)
-        # What moves all scores of a new version may be its scale as well as its traffic.
-        doubt = borrowed * _students_t(alpha) * (_arcsine(expected.mean) - _arcsine(evidence.mean))[EVERYONE]
-        guesses[metric.name] = guess._replace(margin=np.hypot(guess.margin, doubt))
+        # What moves all scores of a new version may be its traffic, or only its scale. The interval has both.
+        doubt = abs(_arcsine(expected.mean[EVERYONE]) - _arcsine(rate_of(metric, by_rank).mean))
+        guesses[metric.name] = guess._replace(margin=guess.margin + borrowed * doubt)
     return Outlook(learnt, guesses, borrowed)
 
 
@@ -184,15 +186,15 @@ def _from_blocks(
     checks = np.reshape(made, (len(made), 3, mature.slots, 2, 2)).swapaxes(0, 1)
     records = {m.name: _record([rate_of(m, each) for each in checks], gap, ahead, alpha) for m in metrics}
     calibration = calibrate(groups, weighted)._replace(seen=labelled_range(mature))
-    return Learnt(calibration, evidence, windows, ahead, records)
+    return Learnt(calibration, evidence, calibration.by_group(mature), windows, ahead, records)
 
 
 def _blocks(mature: History, maturity: int) -> tuple[Ints, int]:
-    """Their edges, which end with the frame, and how many of them make a maturity."""
+    """Their edges, which end with its cases, and how many of them make a maturity."""
     frame = mature.frame
-    span = frame.cutoff - int(mature.buckets[0])
+    span = mature.end - int(mature.buckets[0])
     length = ceil(max(maturity / _BLOCKS_IN_A_MATURITY, span / _BLOCKS) / frame.bucket) * frame.bucket
-    edges = frame.rolled(frame.cutoff - length * np.arange(ceil(span / length) + 1))
+    edges = frame.rolled(mature.end - length * np.arange(ceil(span / length) + 1))
     return edges, max(round(maturity / length), 1)
 
 

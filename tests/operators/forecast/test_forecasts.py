@@ -66,10 +66,10 @@ def test_a_first_release_has_none_until_some_of_its_own_cases_are_mature():
     assert has_one == {"v1": True, "v2": False}
 
 
-def latest_of_weekly_releases(seed, bug=0.0, missed=1.0, risk=0.0):
+def latest_of_weekly_releases(seed, bug=0.0, missed=1.0, risk=0.0, metric=FNR):
     run = Run.of(np.random.default_rng(seed), Traffic(steady(140, 20_000), risk, bug, missed), 30)
     report = report_on(run, 140, release_every=7, rescaled=0)
-    return [row.metrics[FNR].forecast for row in report.cohorts if row.version == "v20"]
+    return [row.metrics[metric].forecast for row in report.cohorts if row.version == "v20"]
 
 
 def test_a_weekly_release_borrows_from_the_versions_before_it():
@@ -85,11 +85,10 @@ def test_releases_that_differ_widen_a_borrowed_interval():
 
 
 def test_a_release_on_another_scale_borrows_a_wide_forecast_or_none():
-    slightly, far = (
-        latest_of_weekly_releases(8, by * (np.arange(140) >= 133)[:, None])[0] for by in (0.5, 1)
-    )
-    frauds = np.multiply(*chances(bug=0.5))
-    assert slightly.lower < frauds[~FLAGGED].sum() / frauds.sum() < slightly.upper
+    last = (np.arange(140) >= 133)[:, None]
+    slightly, far = (latest_of_weekly_releases(8, by * last, metric="precision")[0] for by in (0.5, 1))
+    share, fraud = chances(bug=0.5)
+    assert slightly.lower < np.average(fraud[FLAGGED], weights=share[FLAGGED]) < slightly.upper
     assert far is None
 
 
