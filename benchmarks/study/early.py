@@ -271,7 +271,7 @@ def early_false_alarms(rng, runs):
 
 def new_fraud_and_cbpe(rng, runs):
     onset, answers = 182, []
-    for _ in range(runs // 100):
+    for _ in range(runs // 30):
         cases = new_fraud(rng, onset, length=91).rows(rng)
         struck = cases["region"] == STRUCK
         answers.append(peer_answers("recall", {name: column[struck] for name, column in cases.items()}))

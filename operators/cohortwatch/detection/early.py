@@ -4,7 +4,7 @@ Each look is held against the cohort's own past, seen in the same way. What it f
 stands until the cases that raised it are mature, when the rule itself takes it over or it is withdrawn.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from math import log
@@ -15,8 +15,9 @@ import numpy as np
 from cohortwatch.aggregates.ledger import ARCHIVE, FineCounts, Ints
 from cohortwatch.aggregates.rollup import detailed_since
 from cohortwatch.confidence.excess import Allowance, best_log_wealth
+from cohortwatch.confidence.wealth import Floats
 from cohortwatch.detection.incidents import Incident, incidents_among
-from cohortwatch.detection.mix import harm_before_and_during, is_due_to_the_mix
+from cohortwatch.detection.mix import harm_before_and_during, is_due_to_the_mix, rates_without
 from cohortwatch.detection.timeline import timeline_of
 from cohortwatch.detection.track_counts import Reader
 from cohortwatch.detection.tracks import Track
@@ -72,14 +73,29 @@ def _by_age(snapshot: Snapshot, watch: Watch, sources: Sequence[Source]) -> Iter
         return
     development = development_of(snapshot.monitor, sources)
     projection = Projection(watch.metric, development)
-    if projection.to_maturity or watch.kind == "change":
-        for incident in _look(snapshot, watch, sources, int(development.reached[0]), projection.tallies):
-            (start, end), edges = incident.periods, incident.timeline.edges
-            projected = float(incident.tallies.fair.total[0] / incident.tallies.fair.count[0])
-            rates = projection.allowing_for_the_feed(sources, edges[: end + 1], start, incident.slot)
-            remains = min(_excess(incident, rate) for rate in rates) > _excess(incident, projected) / 2
-            age = development.ages[projection.stages(edges[start + 1 :])[0]]
-            yield Suspicion(incident, age, projection.to_maturity, due_to_the_feed=not remains)
+    if not projection.to_maturity and watch.kind != "change":
+        return
+    incidents = _look(snapshot, watch, sources, int(development.reached[0]), projection.tallies)
+    disturbed = {each for each in incidents if not _mostly_remains(each, _rates(projection, sources, each))}
+    slots = {each.slot for each in disturbed}
+    for incident in incidents:
+        # A cohort that holds only a part of a stalled one may show too little of the stall itself.
+        without = rates_without(incident, incident.counts.tallies.fair, snapshot.monitor.cohort_slots, slots)
+        due_to_the_feed = incident in disturbed or not _mostly_remains(incident, without)
+        stage = projection.stages(incident.timeline.ends[incident.episode.start :])[0]
+        yield Suspicion(incident, development.ages[stage], projection.to_maturity, None, due_to_the_feed)
+
+
+def _rates(projection: Projection, sources: Sequence[Source], incident: Incident) -> Floats:
+    start, end = incident.periods
+    return projection.allowing_for_the_feed(sources, incident.timeline.edges[: end + 1], start, incident.slot)
+
+
+def _mostly_remains(incident: Incident, rates: Iterable[float]) -> bool:
+    """Whether each of these rates has half of the incident's excess."""
+    window = incident.tallies.fair
+    half = _excess(incident, float(window.total[0] / window.count[0])) / 2
+    return all(_excess(incident, rate) > half for rate in rates)
 
 
 def _by_forecast(snapshot: Snapshot, watch: Watch, sources: Sequence[Source]) -> Iterator[Suspicion]:

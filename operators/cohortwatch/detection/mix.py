@@ -1,4 +1,4 @@
-"""A cohort's rate also moves when its parts keep theirs and only their shares of its traffic shift."""
+"""How much of a cohort's change is that of other cohorts: of their shares of traffic, or of their rates."""
 
 from collections.abc import Iterator
 
@@ -44,6 +44,21 @@ def is_shared_by_its_siblings(incident: Incident, tally: Tally, cohorts: Cohorts
     moves = (during.mean - before.mean)[siblings[np.minimum(before.size, during.size)[siblings] >= _ENOUGH]]
     excess = during.mean[slot] - incident.watch.question.allowance(before.mean[slot])
     return bool(len(moves) and np.median(moves) > _MOSTLY * excess)
+
+
+def rates_without(incident: Incident, tally: Tally, cohorts: Cohorts, others: set[int]) -> Iterator[float]:
+    """The window's rate without its share of what other cohorts have added, for each grouping of them."""
+    (before, during), slot = harm_before_and_during(incident, tally), incident.slot
+    added, cohort = (during.total - before.mean * during.size).clip(0), cohorts.names[slot]
+    for grouping, slots in cohorts.slots.items():
+        if set(grouping) <= set(cohort):
+            continue
+        # Cohorts of different dimensions are taken to overlap as if by chance.
+        common = {name: value for name, value in cohort.items() if name in grouping}
+        chosen = [each for each in others if each in slots and cohorts.names[each].items() >= common.items()]
+        if chosen:
+            harm = during.mean[slot] - added[chosen].sum() / max(during.size[cohorts.names.index(common)], 1)
+            yield float(harm if incident.watch.rising else 1 - harm)
 
 
 def is_divisible(cohorts: Cohorts, slot: int) -> bool:

@@ -167,6 +167,8 @@ class Projection:
     def _with_default(self, labelled: Floats, cases: Floats) -> Floats:
         if (default := self.development.default) is None:
             return labelled
+        # Just after a batch, labels may be projected to more than there are cases.
+        labelled = np.where(labelled > cases[..., None], cases[..., None], labelled)
         return np.where(default == CLASSES, (cases - labelled[..., 1 - default])[..., None], labelled)
 
     @cached_property

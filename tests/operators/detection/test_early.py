@@ -280,26 +280,33 @@ def test_cases_whose_attributes_are_on_their_way_are_no_shift():
 
 
 @pytest.mark.parametrize(
-    ("maturity", "dated"),
+    ("maturity", "delay", "dated"),
     [
-        ("30d", lambda day: np.where((day > 125) & (day < 140), 140, day)),
-        ("60d", lambda day: np.ceil(day / 30) * 30),
+        ("30d", 8, lambda day, _: np.where((day > 125) & (day < 140), 140, day)),
+        ("60d", 8, lambda day, _: np.ceil(day / 30) * 30),
+        (
+            "30d",
+            1.5,
+            lambda day, cases: np.where((day > 128) & cases.flagged & (cases.region == "a"), 999, day),
+        ),
     ],
-    ids=["a stall", "monthly batches"],
+    ids=["a stall that is over", "monthly batches", "quick labels that stop for one region's flagged cases"],
 )
-def test_labels_that_were_held_up_raise_nothing_once_they_have_come(maturity, dated):
-    rng, size = np.random.default_rng(13), 60_000
+def test_labels_that_are_held_up_raise_nothing(maturity, delay, dated):
+    rng, size = np.random.default_rng(13), 120_000
     day, chance = rng.random(size) * 149, rng.beta(0.5, 3, size)
-    labelled = dated(day + np.minimum(rng.exponential(8, size), 29))
     cases = pd.DataFrame(
         {"id": range(size), "at": FIRST + pd.to_timedelta(day, "D"), "flagged": chance > 0.3}
     )
+    cases["region"], cases["channel"] = rng.choice(["a", "b"], (2, size))
+    labelled = dated(day + np.minimum(rng.exponential(delay, size), 29), cases)
     labels = cases.assign(at=FIRST + pd.to_timedelta(labelled, "D"), fraud=1)
     config = {
         "name": "held-up",
         "maturity": maturity,
         "predictions": {"id": "id", "time": "at", "prediction": "flagged"},
         "labels": {"id": "id", "time": "at", "label": "fraud", "default": "0"},
+        "cohorts": {name: {"values": ["a", "b"]} for name in ("region", "channel")},
         "changes": [{"metric": name} for name in ("precision", "accuracy", "f1")],
     }
     assert not audit(cases, labels[(rng.random(size) < chance) & (labelled < 149)], config=config).findings
