@@ -23,19 +23,27 @@ SCALES = {
     "deciles": lambda _, standard: np.ceil(10 * ndtr(standard)),
     "300 to 850": lambda _, standard: (575 + 80 * standard).clip(300, 850).round(),
 }
+# Three standard deviations either way. The bins are too wide for the last.
+NARROW = {
+    "0.48 to 0.52": lambda _, standard: 0.5 + 0.02 * standard / 3,
+    "700 to 720": lambda _, standard: (710 + 10 * standard / 3).round(),
+    "0.8 to 0.9": lambda _, standard: 0.85 + 0.05 * standard / 3,
+}
 
 
 def scored_cases(rng, size, scale, mean=-2.0, spread=1.5):
     standard = rng.normal(size=size)
     logit = mean + spread * standard
     label = 1 * (rng.random(size) < expit(logit))
-    return pd.DataFrame({"id": range(size), "score": SCALES[scale](logit, standard), "label": label})
+    return pd.DataFrame(
+        {"id": range(size), "score": (SCALES | NARROW)[scale](logit, standard), "label": label}
+    )
 
 
 def ranking(rng, runs):
     """Each scale with few, some and half positives, and weak, fair and strong models."""
     rows = []
-    for scale in SCALES:
+    for scale in SCALES | NARROW:
         sets = [
             scored_cases(rng, 50_000, scale, mean, spread) for mean in (-5, -2, 0) for spread in (0.5, 1.5, 3)
         ]

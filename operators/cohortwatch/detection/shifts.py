@@ -167,7 +167,7 @@ def _shares(cuts: Cuts, sources: Sequence[Source], edges: Ints) -> Readings[Tall
     (under,), cases = cases_under(
         [s.history for s in sources], [cuts[s.version][None] for s in sources], edges
     )
-    tally = as_tally(Sample(under.round(), cases))
+    tally = as_tally(Sample(under, cases))
     return Readings(tally, tally, tally)
 
 

@@ -85,18 +85,8 @@ def development_of(monitor: Monitor, sources: Sequence[Source]) -> Development:
     # The labelled cases of a predicted class stand for all of them.
     eventual = cases * ratio(labelled, labelled.sum(axis=-1, keepdims=True), np.nan)
     past = stood[:, :, edges[1:] <= reached[-1]]
-    return Development(
-        ages,
-        reached,
-        links,
-        _share(known, eventual),
-        eventual,
-        past,
-        default,
-        last_mature,
-        now,
-        monitor.maturity_us,
-    )
+    last_link, maturity = _share(known, eventual), monitor.maturity_us
+    return Development(ages, reached, links, last_link, eventual, past, default, last_mature, now, maturity)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,10 +121,8 @@ class Projection:
             _as_they_stood(sources, None, edges, development.last_mature)[slot],
         )
         usable = ~np.isnan(then[..., 1:][:, self._awaited]).any(axis=-1)
-        weight, inside = (
-            (self._worth * self._steadiness)[slot, stages] * usable,
-            np.arange(len(stages)) >= start,
-        )
+        weight = (self._worth * self._steadiness)[slot, stages] * usable
+        inside = np.arange(len(stages)) >= start
 
         def total(by_period: Floats, periods: NDArray[np.bool_] = inside) -> Floats:
             return np.tensordot(weight * periods, np.nan_to_num(by_period), 1)

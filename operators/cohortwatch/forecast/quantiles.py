@@ -103,7 +103,8 @@ def cases_under(versions: Sequence[History], cuts: Sequence[Floats], edges: Ints
         under = _under_bins(scores, whole, own_edges)
         counts[..., span] += under
         if (part := own - whole).any():
-            counts[:-1, :, span] += part[..., None] * (_under_bins(scores, whole + 1, own_edges) - under)[:-1]
+            in_the_bin = (_under_bins(scores, whole + 1, own_edges) - under)[:-1]
+            counts[:-1, :, span] += (part[..., None] * in_the_bin).round()
     return counts[:-1], counts[-1]
 
 

@@ -40,6 +40,7 @@ _KEPT = 0.5 ** (1 / 6)  # of a case's weight, from one block to the next
 # In place of a record: so many checks, whose errors had this variance in standard errors, and this drift too.
 _PRESUMED_CHECKS, _PRESUMED_VARIANCE, _PRESUMED_DRIFT = 4.0, 1.5, 0.005
 _OTHER_SCALE = 0.1  # two versions have, if the shares of their cases under some score differ by more
+_FEWEST_CHECKS = 2  # of borrowed forecasts, for there to be another
 
 Span = tuple[int, int]
 
@@ -89,21 +90,17 @@ def outlook_of(snapshot: Snapshot, version: str) -> Outlook | None:
     metrics = [metric for metric in reported_metrics(monitor) if is_foreseeable(monitor, metric)]
     if frame.end is None or table is None or not metrics:
         return None
-    source = snapshot.source(version)
-    mature, pending = (
-        _labelled(snapshot, source),
-        source.between(frame.cutoff, FOREVER).divided(table).history,
-    )
-    own = _learn(mature, metrics, monitor.maturity_us, monitor.alpha) if len(mature.buckets) else None
+    source, maturity, alpha = snapshot.source(version), monitor.maturity_us, monitor.alpha
+    mature = _labelled(snapshot, source)
+    pending = source.between(frame.cutoff, FOREVER).divided(table).history
+    own = _learn(mature, metrics, maturity, alpha) if len(mature.buckets) else None
+    # A shadow is meant to differ from what is served.
     if len(pending.buckets) and not (own and own.windows) and not snapshot.versions[version].is_shadow:
         scores = source.divided(table).history
         alike = [each for its, each in _lenders(snapshot) if distance_between(its, scores) <= _OTHER_SCALE]
-        if (
-            len(alike) > 1
-            and len((lent := _borrow(alike, metrics, monitor.maturity_us, monitor.alpha)).windows) > 1
-        ):
-            return _outlook(lent, pending, metrics, monitor.alpha, True)
-    return _outlook(own, pending, metrics, monitor.alpha, False) if own else None
+        if alike and len((lent := _borrow(alike, metrics, maturity, alpha)).windows) >= _FEWEST_CHECKS:
+            return _outlook(lent, pending, metrics, alpha, True)
+    return _outlook(own, pending, metrics, alpha, False) if own else None
 
 
 def _labelled(snapshot: Snapshot, source: Source) -> History:
@@ -117,10 +114,8 @@ def _labelled(snapshot: Snapshot, source: Source) -> History:
 @remembered
 def _lenders(snapshot: Snapshot) -> list[tuple[History, History]]:
     """The served versions in view, oldest first: all their scores, and their mature cases."""
-    tables, since = (
-        snapshot.ledger.scores,
-        detailed_since(snapshot.frame.cutoff, snapshot.monitor.maturity_us),
-    )
+    tables = snapshot.ledger.scores
+    since = detailed_since(snapshot.frame.cutoff, snapshot.monitor.maturity_us)
     sources = (each for each in snapshot.served if each.version in tables and each.history.end > since)
     both = ((each.divided(tables[each.version]).history, _labelled(snapshot, each)) for each in sources)
     return sorted((each for each in both if len(each[1].buckets)), key=lambda each: int(each[1].buckets[0]))
@@ -147,7 +142,8 @@ def _learn(mature: History, metrics: Sequence[Metric], maturity: int, alpha: flo
     """Each check is of a maturity of cases, from all before them."""
     edges, ahead = _blocks(mature, maturity)
     spans = list(pairwise(edges.tolist()))
-    return _from_blocks([mature.between(*span) for span in spans], spans, 0, ahead, metrics, alpha)
+    blocks = [mature.between(*span) for span in spans]
+    return _from_blocks(mature, blocks, spans, 0, ahead, metrics, alpha)
 
 
 @remembered
@@ -155,10 +151,11 @@ def _borrow(versions: Sequence[History], metrics: Sequence[Metric], maturity: in
     """Each check is of one version, from those that were mature when it came, or later ones if few were."""
     spans = [(int(each.buckets[0]), each.end) for each in versions]
     gap = round(len(spans) * min(maturity / (spans[-1][1] - spans[0][0]), 1 / 3))
-    return _from_blocks(versions, spans, gap, 1, metrics, alpha)
+    return _from_blocks(pooled(versions), versions, spans, gap, 1, metrics, alpha)
 
 
 def _from_blocks(
+    mature: History,
     blocks: Sequence[History],
     spans: Sequence[Span],
     gap: int,
@@ -167,8 +164,7 @@ def _from_blocks(
     alpha: float,
 ) -> Learnt:
     """After each block a forecast is made. It skips a `gap` of blocks, and is about those `ahead` of that."""
-    mature, kept = pooled(blocks), _KEPT ** min(_BLOCKS / len(blocks), 1)
-    groups = groups_of(mature)
+    groups, kept = groups_of(mature), _KEPT ** min(_BLOCKS / len(blocks), 1)
     counts = [labelled_by_group(block, groups) for block in blocks]
     weighted, squared = np.zeros_like(counts[0]), np.zeros_like(counts[0])
     windows, made = [], []

@@ -72,12 +72,13 @@ def early_findings(monitor: Monitor, signs: Signs, doubts: Sequence[str]) -> lis
 
 
 def _about_the_feed(monitor: Monitor, slots: set[int]) -> list[str]:
-    where = listing([cohort_name(monitor.cohort_slots.names[slot]) for slot in sorted(slots)] or [""])
-    sentence = (
+    if not slots:
+        return []
+    where = listing([cohort_name(monitor.cohort_slots.names[slot]) for slot in sorted(slots)])
+    return [
         f"Early outcomes look worse than usual for {where}, but labels that have stalled, come in batches or "
         "come sooner would account for that. They raise no finding."
-    )
-    return [sentence] if slots else []
+    ]
 
 
 def _suspected(monitor: Monitor, about: str, suspicion: Suspicion) -> Finding:
@@ -126,14 +127,13 @@ def _shifted(monitor: Monitor, about: str, shift: Shift) -> Finding:
     incident, metric = shift.incident, SCORE_DISTRIBUTION
     (plain,) = findings_of(monitor, [about], [incident])
     as_given, score = monitor.predictions.score_for == "positive", float(scores_at(np.array(shift.cut)))
+    side = "under" if as_given else "over"
     if shift.ranked:
         subject, past = run_of([each.version for each in plain.versions]), "before"
-        where = (
-            f"in what were the {'lowest' if as_given else 'highest'} {shift.cut:.0%} at their version's start"
-        )
+        where = f"{side} the score that {shift.cut:.0%} of their version's first cases were {side}"
     else:
         subject, past = plain.version, "in its own past"
-        where = f"under {_score(score)}" if as_given else f"over {_score(1 - score)}"
+        where = f"{side} {_score(score if as_given else 1 - score)}"
     return replace(
         plain,
         id=finding_id("change", about, metric, plain.cohort, plain.limit, plain.owner),

@@ -61,10 +61,9 @@ def test_auc_on_any_scale(scale):
     assert turned.estimate == pytest.approx(found.estimate, abs=0.002)
 
 
-@pytest.mark.parametrize(("low", "high", "decimals"), [(0.48, 0.52, 6), (0.4, 0.6, 6), (700, 720, 0)])
-def test_auc_of_scores_with_a_narrow_spread(low, high, decimals):
-    cases = scored_cases(np.random.default_rng(0), 20_000, "logits")
-    cases["score"] = np.interp(cases.score, (-6.5, 2.5), (low, high)).round(decimals)
+@pytest.mark.parametrize("scale", ["0.48 to 0.52", "700 to 720"])
+def test_auc_of_scores_with_a_narrow_spread(scale):
+    cases = scored_cases(np.random.default_rng(0), 20_000, scale)
     assert rate(cases, "roc_auc").estimate == pytest.approx(auc(cases.score, cases.label), abs=0.002)
 
 

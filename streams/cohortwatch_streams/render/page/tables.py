@@ -163,6 +163,7 @@ class Tables:
 
     def _forecast_row(self, metric: MetricInfo, row: CohortReport, forecast: Forecast, label: str) -> Row:
         record = f"its range held {forecast.held} of {plural(forecast.checks, 'time')}"
+        source = "scores and other versions' labels" if forecast.borrowed else "scores"
         return Row(
             cohort=None,
             label=label,
@@ -170,7 +171,7 @@ class Tables:
             values=forecast,
             colour=f"{self.colours[row.version]} forecast",
             limits=_budget(metric, row.cohort),
-            note=f"from scores, not measured; {record if forecast.checks else 'not yet put to the test'}",
+            note=f"from {source}, not measured; {record if forecast.checks else 'not yet put to the test'}",
         )
 
     def _findings(self, metric: MetricInfo, row: CohortReport) -> list[Finding]:
