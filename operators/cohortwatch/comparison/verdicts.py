@@ -16,6 +16,7 @@ from cohortwatch.monitor.cohorts import EVERYONE
 
 Flags = NDArray[np.bool_]
 
+_LOWER, _UPPER = 0, 1  # the edges of an interval
 _ENDLESS = 1e6  # times as many cases: what is still undecided then, more cases will not decide
 _LATELY = 30  # periods for which a finding outlasts an edge that hovers at its limit
 _NEAR = 0.4  # of the interval's upper half: an edge further above the limit was not under it lately
@@ -159,23 +160,36 @@ def _relapsed(evidence: Evidence, slots: Ints, floor: Floats, estimate: Floats) 
 
 def _scale_to_settle(evidence: Evidence, slots: Ints, floors: Floats) -> Floats:
     """By what factor the cases must grow, if they stay alike, for a slot to pass or to reject."""
-    gains, floor = evidence.gains(_all_periods(evidence), slots), floors[slots]
+    scales = np.full(len(floors), np.nan)
+    # The overall gain must pass on the interval that is shown. A pass goes before a rejection.
+    tests: list[tuple[Ints, Bound, int]] = [
+        (slots[slots == EVERYONE], "worst", _LOWER),
+        (slots[slots != EVERYONE], "gate", _LOWER),
+        (slots, "worst", _UPPER),
+    ]
+    for chosen, bound, side in tests:
+        if len(unsettled := chosen[np.isnan(scales[chosen])]):
+            scales[unsettled] = _scale_to_cross(evidence, unsettled, floors[unsettled], bound, side)
+    return scales[slots]
 
-    def edges(scale: Floats) -> Interval:
-        scale = scale / evidence.dispersion[slots]
-        lower, upper = gains.interval("worst", scale)
-        return np.where(slots == EVERYONE, lower, gains.interval("gate", scale)[0]), upper
+
+def _scale_to_cross(evidence: Evidence, slots: Ints, floor: Floats, bound: Bound, side: int) -> Floats:
+    """For one edge to move past the floor. NaN where it never would."""
+    gains = evidence.gains(_all_periods(evidence), slots)
+
+    def edge(scale: Floats) -> Floats:
+        return gains.interval(bound, scale / evidence.dispersion[slots])[side]
 
     scale = np.ones(len(slots))
-    least, most = edges(_ENDLESS * scale)
-    rising = least > floor
-    limit = np.where(rising, least, most)
-    room = np.maximum(np.abs(limit - floor), 1e-12)
+    limit = edge(_ENDLESS * scale)
+    crosses, room = (
+        limit > floor if side == _LOWER else limit < floor,
+        np.maximum(np.abs(limit - floor), 1e-12),
+    )
     # Width falls as the scale to a power between a half and one, so these steps close in from either side.
-    for _ in range(4):
-        width = np.abs(np.where(rising, *edges(scale)) - limit)
-        scale = np.clip(scale * (width / room) ** 1.5, 1.02, _ENDLESS)
-    return np.where(rising | (most < floor), scale, np.nan)
+    for _ in range(4 * crosses.any()):
+        scale = np.clip(scale * (np.abs(edge(scale) - limit) / room) ** 1.5, 1.02, _ENDLESS)
+    return np.where(crosses, scale, np.nan)
 
 
 def _lately_below(evidence: Evidence, bound: Bound, upper: Floats, estimate: Floats, floor: Floats) -> Flags:

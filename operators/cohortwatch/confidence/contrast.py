@@ -9,7 +9,7 @@ import numpy as np
 
 from cohortwatch.confidence.wealth import BETS, LOG_PRIOR, PRIOR, Floats, log_sum_exp
 
-_CHI = -np.log1p(-BETS) - BETS - BETS**2 / 2
+_COSTS = np.stack([BETS**2 / 2, -np.log1p(-BETS) - BETS - BETS**2 / 2])  # of a square, and chi
 # Those bets cannot exceed 1, which is too timid for a stark difference among a few cases. So a little of the
 # wealth goes on one bold bet, under Hoeffding's bound.
 _BOLD_BET, _BOLD_SHARE = 4.0, 0.02
@@ -31,8 +31,10 @@ def deviation_bound(
 
     `squares` and `negative_cubes` have the centre as their last axis. `ranges` sums the squared ranges.
     """
-    cost = squares[..., None, :] * BETS[:, None] ** 2 / 2 + negative_cubes[..., None, :] * _CHI[:, None]
-    offsets = log_prior + log_sum_exp(_LOG_CENTRE_PRIOR - cost)
+    # Centres come first, over which numpy then sums fastest.
+    sums = np.moveaxis(np.stack([squares, negative_cubes], axis=-1), -2, 0)
+    log_centre_prior = _LOG_CENTRE_PRIOR.reshape(-1, *[1] * squares.ndim)
+    offsets = log_prior + log_sum_exp(log_centre_prior - sums @ _COSTS, axis=0)
     bold = (level - np.log(_BOLD_SHARE)) / _BOLD_BET + _BOLD_BET * ranges / 8
     bound: Floats = np.minimum(bold, _reaching(offsets, level - np.log1p(-_BOLD_SHARE)))
     return bound
@@ -44,6 +46,7 @@ def _reaching(offsets: Floats, level: float) -> Floats:
     # That is where one bet alone gets there. The curve is convex, so Newton's steps stay above the root.
     for _ in range(3):
         terms = offsets + deviation[..., None] * BETS
-        wealth = log_sum_exp(terms)
-        deviation = deviation - (wealth - level) / (np.exp(terms - wealth[..., None]) @ BETS)
+        shares = np.exp(terms - level)  # each is at most 1
+        wealth = shares @ np.ones(len(BETS))
+        deviation = deviation - np.log(wealth) * wealth / (shares @ BETS)
     return deviation
