@@ -10,7 +10,7 @@ RELEASE_SECONDS = 10
 
 _LIBC = ctypes.CDLL(None)
 _GLIBC = hasattr(_LIBC, "malloc_trim")
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def release_memory() -> None:
@@ -27,6 +27,9 @@ async def keep_memory_tidy() -> None:
     gc.set_threshold(200_000)
     if _GLIBC:
         _LIBC.mallopt(_M_ARENA_MAX, 1)  # what one thread frees, another can use
+        # Blocks as large as a fetch are kept between releases, or each would be paged in afresh.
+        _LIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        _LIBC.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
     while True:
         await asyncio.sleep(RELEASE_SECONDS)
         release_memory()

@@ -36,7 +36,7 @@ class Cases:
     value: NDArray[np.floating]  # the label's value, where there is one
     by_age: NDArray[np.int16]  # the label as it stood at each age; see `pattern_of`
 
-    def __getitem__(self, rows: Rows) -> "Cases":
+    def __getitem__(self, rows: Rows | slice) -> "Cases":
         return Cases(self.predictions[rows], self.label[rows], self.value[rows], self.by_age[rows])
 
 

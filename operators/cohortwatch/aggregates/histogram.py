@@ -1,6 +1,6 @@
 """Sparse integer histograms."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,22 @@ def run_starts(ordered: NDArray[Any]) -> NDArray[np.intp]:
     return np.flatnonzero(begins)
 
 
+def groups(codes: NDArray[np.integer]) -> Iterator[tuple[int, NDArray[np.intp] | slice]]:
+    """Each code, ascending, and its rows.
+
+    >>> [(code, rows.tolist()) for code, rows in groups(np.array([7, 3, 7]))]
+    [(3, [1]), (7, [0, 2])]
+    """
+    if not len(codes):
+        return
+    if (codes == codes[0]).all():
+        yield int(codes[0]), slice(None)
+        return
+    ordered, order = _sorted(codes)
+    starts = run_starts(ordered)
+    yield from zip(ordered[starts].tolist(), np.split(order, starts[1:]), strict=True)
+
+
 def occurrences(keys: Ints) -> Histogram:
     ordered = np.sort(keys)
     starts = run_starts(ordered)
@@ -32,15 +48,39 @@ def occurrences(keys: Ints) -> Histogram:
 
 
 def sum_by_key(keys: Ints, amounts: Ints) -> Histogram:
-    order = np.argsort(keys, kind="stable")
-    keys = keys[order]
-    starts = run_starts(keys)
-    sums = np.add.reduceat(amounts[order], starts)
-    filled = sums != 0
-    return Histogram(keys[starts[filled]], sums[filled])
+    return _summed(*_sorted(keys), amounts)
 
 
 def total(histograms: Sequence[Histogram]) -> Histogram:
     if len(histograms) == 1:
         return histograms[0]
-    return sum_by_key(*map(np.concatenate, zip(*histograms, strict=True)))
+    keys, amounts = map(np.concatenate, zip(*histograms, strict=True))
+    if 2 * max(len(each.keys) for each in histograms) < len(keys):
+        return sum_by_key(keys, amounts)
+    # Most keys are in order already, and a stable sort only merges the others in.
+    order = np.argsort(keys, kind="stable")
+    return _summed(keys[order], order, amounts)
+
+
+def _sorted(keys: NDArray[np.integer]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """The keys in order, and the row of each. Equal keys keep their order.
+
+    `sort` is much faster than `argsort`, so where there is room a key carries its row in its low bits.
+
+    >>> [[part.tolist() for part in _sorted(np.array([far, -3, 5]))] for far in (7, 2**62)]
+    [[[-3, 5, 7], [1, 2, 0]], [[-3, 5, 4611686018427387904], [1, 2, 0]]]
+    """
+    row_bits = len(keys).bit_length()
+    if not len(keys) or (int(keys.max()) - (least := int(keys.min()))).bit_length() + row_bits > 63:
+        order = np.argsort(keys, kind="stable")
+        return keys[order], order
+    tagged = (keys - least).astype(np.int64, copy=False) << row_bits | np.arange(len(keys))
+    tagged.sort()
+    return (tagged >> row_bits).astype(keys.dtype, copy=False) + least, tagged & (1 << row_bits) - 1
+
+
+def _summed(ordered: Ints, order: NDArray[np.intp], amounts: Ints) -> Histogram:
+    starts = run_starts(ordered)
+    sums = np.add.reduceat(amounts.take(order), starts)
+    filled = sums != 0
+    return Histogram(ordered[starts[filled]], sums[filled])

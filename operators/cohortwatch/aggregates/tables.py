@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from cohortwatch.aggregates.declarations import AGGREGATES, counted
 from cohortwatch.aggregates.histogram import Histogram, sum_by_key, total
@@ -49,7 +50,8 @@ class Packing:
 
     def __init__(self, bucket: int, columns: list[Column]) -> None:
         self._bucket, self.columns = bucket, columns
-        if sum(bits for _, bits, _ in columns) + (_LATEST // bucket).bit_length() > 63:
+        self._spare_bits = 63 - sum(bits for _, bits, _ in columns) - (_LATEST // bucket).bit_length()
+        if self._spare_bits < 0:
             raise BadInput("too many cohorts and classes for so short a bucket; set a longer `bucket`")
 
     @classmethod
@@ -65,12 +67,28 @@ class Packing:
         """How much a key grows from one slot to the next."""
         return 1 << sum(bits for _, bits, _ in self.columns[1:])
 
-    def pack(self, time: Ints, *columns: Ints | int) -> Ints:
+    @property
+    def slot_room(self) -> int:
+        """The most bits that a slot could have."""
+        return self.columns[0][1] + self._spare_bits
+
+    def with_slot_bits(self, bits: int) -> "Packing":
+        return Packing(self._bucket, [("slot", bits, 0), *self.columns[1:]])
+
+    def without_slot(self, keys: Ints, other: "Packing") -> tuple[Ints, Ints]:
+        """The slots, and the keys for slot 0 in a packing that differs only in the bits of a slot."""
+        (_, bits, _), (_, other_bits, _) = self.columns[0], other.columns[0]
+        low_bits = self.slot_step.bit_length() - 1
+        high, low = keys >> low_bits, keys & self.slot_step - 1
+        return high & (1 << bits) - 1, high >> bits << other_bits + low_bits | low
+
+    def pack(self, time: Ints, *columns: NDArray[np.integer] | int) -> Ints:
         keys = time // self._bucket
         for (_, bits, lowest), column in zip(self.columns, columns, strict=True):
             keys <<= bits
             keys += column
-            keys -= lowest
+            if lowest:
+                keys -= lowest
         return keys
 
     def unpack(self, keys: Ints) -> list[Ints]:

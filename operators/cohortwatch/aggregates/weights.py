@@ -35,11 +35,12 @@ def weight_sums(
     monitor: Monitor, weighting: Weighting, facts: Predictions, label: Ints, parts: Ints | None
 ) -> Iterator[tuple[Ints, int, Ints]]:
     """Each case's level; 0, then 1 for the square; and that power of its weight, in `parts` if any."""
-    chance = facts.column("chance").astype(np.float64)
-    stands_for = 1 / np.where((chance > 0) & (weighting != "amount"), chance, 1.0)
-    level = np.searchsorted(LEVELS, stands_for * (1 - _SINGLE_PRECISION))
-    # One that was passed over keeps its level, which tells how much a case like it could have weighed.
-    weight = np.minimum(np.where(label == PASSED_OVER, 1.0, stands_for) / LEVELS[level], 1.0)
+    level, weight = np.zeros(len(facts), np.int64), np.ones(len(facts))
+    if facts.chance is not None and weighting != "amount":
+        stands_for = 1 / np.where(facts.chance > 0, facts.chance.astype(np.float64), 1.0)
+        level = np.searchsorted(LEVELS, stands_for * (1 - _SINGLE_PRECISION))
+        # One that was passed over keeps its level, which tells how much a case like it could have weighed.
+        weight = np.minimum(np.where(label == PASSED_OVER, 1.0, stands_for) / LEVELS[level], 1.0)
     if weighting != "chance":
         weight *= np.minimum(
             facts.column("weight").astype(np.float64) / (monitor.predictions.weight_cap or 1), 1

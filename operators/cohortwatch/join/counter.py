@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cohortwatch.aggregates.declarations import AGGREGATES, Cases, counted
-from cohortwatch.aggregates.histogram import occurrences, sum_by_key
-from cohortwatch.aggregates.tables import ARRIVALS, ORPHANS, Counts, Packing, TableKey, layout_for
+from cohortwatch.aggregates.by_cell import CellSums
+from cohortwatch.aggregates.declarations import Cases
+from cohortwatch.aggregates.histogram import groups, occurrences
+from cohortwatch.aggregates.tables import ARRIVALS, ORPHANS, Counts, Packing
 from cohortwatch.join.attributes import Placement
 from cohortwatch.join.observation import as_observed
-from cohortwatch.join.order import Events, follows_same
+from cohortwatch.join.order import Events
 from cohortwatch.join.pairing import Pairing, pair_codes
 from cohortwatch.join.past import Past
 from cohortwatch.join.rules import join
@@ -19,11 +19,12 @@ from cohortwatch.mapping.facts import INELIGIBLE, Predictions, Rows, VersionCode
 from cohortwatch.mapping.outcomes import off_threshold
 from cohortwatch.monitor.inputs import instant_of
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch.schema.layout import Encoding, Layout, encoding_numbers
+from cohortwatch.schema.layout import Encoding, encoding_numbers
 from cohortwatch.schema.records import Unreadable
 
 # Facts joined at once: small enough for the processor's cache, large enough to hide numpy's overhead.
 _PIECE = 60_000
+_PIECES_SUMMED = 16  # by cell, before they get their cohorts; this bounds memory
 
 
 class CaseCounter:
@@ -31,7 +32,7 @@ class CaseCounter:
         self._monitor = monitor
         self._past = past
         self._placement = Placement(monitor, past)
-        self._layouts: dict[int, Layout] = {}  # by the first cell of an encoding
+        self._sums: dict[int, CellSums] = {}  # by the first cell of an encoding
 
     def count(self, events: Events, listed: Mapping[int, str]) -> Counts:
         """The counts of all the facts of some ids. Cases of a version that is not `listed` are rejected."""
@@ -40,9 +41,13 @@ class CaseCounter:
             return counts
         codes = VersionCodes(listed)
         pairing = Pairing(self._monitor, codes)
-        for cases in self._cases_of(events.in_pieces(_PIECE), listed, codes, counts):
+        pieces = self._cases_of(events.in_pieces(_PIECE), listed, codes, counts)
+        for number, cases in enumerate(pieces, 1):
             self._count_versions(counts, cases, codes)
-            self._count_pairs(counts, cases, codes, pairing)
+            self._count_pairs(cases, codes, pairing)
+            if number % _PIECES_SUMMED == 0:
+                self._spread(counts)
+        self._spread(counts)
         return counts
 
     def cases(self, events: Events, listed: Mapping[int, str]) -> tuple[Cases, VersionCodes]:
@@ -97,64 +102,38 @@ class CaseCounter:
         return replace(facts, version=version, predicted=predicted)
 
     def _count_versions(self, counts: Counts, cases: Cases, codes: VersionCodes) -> None:
-        for code, rows in _groups(cases.predictions.version):
+        for code, rows in groups(cases.predictions.version):
             name = codes.names[code]
-            for encoding, own, _ in self._by_encoding(cases if rows is None else cases[rows]):
-                self._add(counts, (name,), encoding, own)
+            for encoding, own, _ in self._by_encoding(cases[rows]):
+                self._sums_of(encoding).add((name,), own)
                 if encoding.scored:
                     facts = own.predictions
                     off = off_threshold(self._monitor, name, facts.predicted, facts.score)
                     counts.tally("off_threshold", np.count_nonzero(off))
 
-    def _count_pairs(self, counts: Counts, cases: Cases, codes: VersionCodes, pairing: Pairing) -> None:
+    def _count_pairs(self, cases: Cases, codes: VersionCodes, pairing: Pairing) -> None:
         first, second = pairing.rows(cases.predictions)
         versions = cases.predictions.version
-        for code, rows in _groups(pair_codes(versions[first], versions[second])):
+        for code, rows in groups(pair_codes(versions[first], versions[second])):
             names = codes.names[code >> 32], codes.names[code & 0xFFFFFFFF]
-            own_rows, other_rows = (first, second) if rows is None else (first[rows], second[rows])
+            own_rows, other_rows = first[rows], second[rows]
             for encoding, own, chosen in self._by_encoding(cases[own_rows]):
-                self._add(counts, names, encoding, own, cases.predictions[other_rows[chosen]])
+                self._sums_of(encoding).add(names, own, cases.predictions[other_rows[chosen]])
 
     def _by_encoding(self, cases: Cases) -> Iterator[tuple[Encoding, Cases, Rows | slice]]:
         encodings = self._placement.encodings
         if len(encodings) == 1:
             yield encodings[0], cases, slice(None)
             return
-        for number, rows in _groups(encoding_numbers(encodings, cases.predictions.cell)):
-            yield (
-                (encodings[number], cases, slice(None))
-                if rows is None
-                else (encodings[number], cases[rows], rows)
-            )
+        for number, rows in groups(encoding_numbers(encodings, cases.predictions.cell)):
+            yield encodings[number], cases[rows], rows
 
-    def _add(
-        self, counts: Counts, versions: tuple[str, ...], encoding: Encoding, cases: Cases, *other: Predictions
-    ) -> None:
-        """Count each case in its slot of every grouping. Only here, after the join, does it get cohorts."""
-        monitor, facts = self._monitor, cases.predictions
-        if encoding.first_cell not in self._layouts:
-            self._layouts[encoding.first_cell] = layout_for(monitor, encoding)
-        layout = self._layouts[encoding.first_cell]
-        terms = []
-        for name, variant in counted(monitor, encoding):
-            if AGGREGATES[name].paired == bool(other):
-                table = TableKey(name, variant, versions, layout)
-                packing = Packing.of(table, monitor)
-                for keys, amounts in AGGREGATES[name].terms(monitor, variant, cases, *other):
-                    terms.append((table, packing.pack(facts.time, 0, *keys), packing.slot_step, amounts))
-        for slots in layout.cohorts.slots_of(encoding.positional(facts.cell)):
-            for table, packed, step, amounts in terms:
-                placed = packed + slots * step
-                counts.add(table, occurrences(placed) if amounts is None else sum_by_key(placed, amounts))
+    def _sums_of(self, encoding: Encoding) -> CellSums:
+        if encoding.first_cell not in self._sums:
+            self._sums[encoding.first_cell] = CellSums(self._monitor, encoding)
+        return self._sums[encoding.first_cell]
 
-
-def _groups(codes: NDArray[np.integer]) -> Iterator[tuple[int, Rows | None]]:
-    """Each code and its rows; None stands for all rows."""
-    if not len(codes):
-        return
-    if (codes == codes[0]).all():
-        yield int(codes[0]), None
-        return
-    order = np.argsort(codes)
-    for rows in np.split(order, np.flatnonzero(~follows_same(codes[order]))[1:]):
-        yield int(codes[rows[0]]), np.sort(rows)
+    def _spread(self, counts: Counts) -> None:
+        for sums in self._sums.values():
+            for table, histogram in sums.take():
+                counts.add(table, histogram)

@@ -59,8 +59,7 @@ class Events(NamedTuple):
     def in_pieces(self, size: int) -> "Iterator[Events]":
         """Ordered events in pieces of about this size, none of which divides an id."""
         pieces = -(-self.size // size)
-        edges = np.array([(piece << 64) // pieces for piece in range(1, pieces)], np.uint64)
-        cuts = [[0, *np.searchsorted(facts.key, edges).tolist(), len(facts)] for facts in self]
+        cuts = [cuts_of(facts.key, pieces) for facts in self]
         for piece in range(pieces):
             yield Events.each(facts[at[piece] : at[piece + 1]] for facts, at in zip(self, cuts, strict=True))
 
@@ -105,6 +104,12 @@ def distinct(facts: F, *, presorted: bool = False) -> tuple[F, Rows]:
         _break_ties(order, tied, column)
     first_rows = np.minimum.reduceat(order, np.flatnonzero(~tied))
     return facts[first_rows], first_rows
+
+
+def cuts_of(ordered: Keys, pieces: int) -> list[int]:
+    """Where each of so many equal ranges of keys begins, and the last ends. Keys are hashes, and so even."""
+    edges = np.array([(piece << 64) // pieces for piece in range(1, pieces)], np.uint64)
+    return [0, *np.searchsorted(ordered, edges).tolist(), len(ordered)]
 
 
 def follows_same(*columns: NDArray[Any]) -> Flags:

@@ -5,11 +5,12 @@ from typing import Generic
 import numpy as np
 from numpy.typing import NDArray
 
-from cohortwatch.join.order import distinct, ranges
+from cohortwatch.join.order import cuts_of, distinct, ranges
 from cohortwatch.mapping.facts import F, Rows
 
 # Each run is at least this many times the next. More means fewer runs to search, and more copying.
 _RATIO = 4
+_MERGED_AT_ONCE = 30_000  # they then stay in the processor's cache
 
 
 class SortedRuns(Generic[F]):
@@ -58,5 +59,16 @@ def _rows_of(ordered: NDArray[np.uint64], keys: NDArray[np.uint64]) -> Rows:
 def _merge(runs: list[F]) -> F:
     if len(runs) == 1:
         return runs[0]
-    order = np.argsort(np.concatenate([run.key for run in runs]), kind="stable")
-    return type(runs[0])(**{name: column.take(order) for name, column in runs[0].concatenated_columns(runs)})
+    size, done = sum(map(len, runs)), 0
+    pieces = -(-size // _MERGED_AT_ONCE)
+    cuts = [cuts_of(run.key, pieces) for run in runs]
+    kinds = runs[0].concatenated_columns([run[:0] for run in runs])
+    merged = {name: np.empty(size, empty.dtype) for name, empty in kinds}
+    for piece in range(pieces):
+        parts = [run[at[piece] : at[piece + 1]] for run, at in zip(runs, cuts, strict=True)]
+        columns = dict(runs[0].concatenated_columns(parts))
+        order = np.argsort(columns["key"], kind="stable")
+        for name, column in columns.items():
+            column.take(order, out=merged[name][done : done + len(order)], mode="clip")
+        done += len(order)
+    return type(runs[0])(**merged)

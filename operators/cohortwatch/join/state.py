@@ -120,6 +120,9 @@ class JoinState:
         if one_offs := self._admission.one_offs(codes):
             remembered = self._last_used()
             self._relist({}, [code for code in one_offs if self.summary.versions[code] not in remembered])
+        if not self._may_expire(cutoff):
+            self._admission.keep_open(codes)
+            return False
         held = self._take_all()
         events = with_waits_noted(held, cutoff)
         stays = still_needed(events, cutoff, self._monitor.retention_us)
@@ -171,6 +174,11 @@ class JoinState:
         """How the counts changed since the last call."""
         changes, self._changes = self._changes, Counts()
         return changes
+
+    def _may_expire(self, cutoff: int) -> bool:
+        """Attributes go by their prediction's time or by their wait, so only a sweep can tell."""
+        *dated, attributes = self._sides
+        return bool(attributes.runs) or any((run.time < cutoff).any() for side in dated for run in side.runs)
 
     def _move_to_closed(self, events: Events, survivors: Events, stays: tuple[Flags, ...]) -> None:
         """By the invariant, it is enough to count the smaller part: what goes, or what stays."""

@@ -18,6 +18,7 @@ NOT_SINGLE = "is a record or a list, not a single value"
 
 _ABSENT = pa.array(["", "null", "NULL", "None", "nan", "NaN", "NA", "N/A", "#N/A", "<NA>", "\\N"])
 _LONGEST_ABSENT = 4
+_HASHED_AT_ONCE = 4_000  # as Python objects, which then stay in the processor's cache
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)  # odd, so that different rows get different keys
 # How a float is written once it is too large to hold every integer.
 _ROUNDED = r"-?(?:\d(?:[.,]\d+)?[eE]\+\d+|(?:9\d{15}|\d{17,})\.0)"
@@ -32,7 +33,10 @@ def row_ids(numbers: pa.Int64Array) -> tuple[NDArray[np.uint64], NDArray[np.uint
 
 
 def read_ids(batch: Batch, *fields: Field) -> tuple[NDArray[np.uint64], NDArray[np.uint32]]:
-    return hash_ids(spelled_ids(batch, fields).view(pa.binary()).to_numpy(zero_copy_only=False).tolist())
+    ids = spelled_ids(batch, fields).view(pa.binary())
+    starts = range(0, max(len(ids), 1), _HASHED_AT_ONCE)
+    keys, checks = zip(*(hash_ids(ids[at : at + _HASHED_AT_ONCE].to_pylist()) for at in starts), strict=True)
+    return np.concatenate(keys), np.concatenate(checks)
 
 
 def spelled_ids(batch: Batch, fields: Sequence[Field]) -> pa.StringArray:

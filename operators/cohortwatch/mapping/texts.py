@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 Mask = NDArray[np.bool_]
 
+EXACT_INTEGERS = 2.0**53  # a double holds every integer below this
+
 _EMPTY = pa.scalar("")
-_EXACT_INTEGERS = 2.0**53
 _PEEK = 64
 _STARTS_A_NUMBER = np.isin(np.arange(256), list(b"0123456789+-."))
 
@@ -55,7 +56,7 @@ def texts(column: pa.Array) -> pa.StringArray:
 
 def _spelled(column: pa.DoubleArray) -> pa.StringArray:
     values = column.to_numpy(zero_copy_only=False)
-    whole = (np.abs(values) < _EXACT_INTEGERS) & (values == np.floor(values))
+    whole = (np.abs(values) < EXACT_INTEGERS) & (values == np.floor(values))
     integers = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(pa.string())
     if whole.all():
         return integers

@@ -13,7 +13,7 @@ import numpy as np
 from cohortwatch.aggregates.tables import Counts, pack_counts, unpack_counts
 from cohortwatch.instants import DAY
 from cohortwatch.join.corrections import Correction, corrections
-from cohortwatch.join.order import Events
+from cohortwatch.join.order import Events, follows_same, in_a_run
 from cohortwatch.join.state import Change, JoinState
 from cohortwatch.mapping.facts import Predictions, VersionCodes
 from cohortwatch.monitor.spec import Monitor
@@ -205,5 +205,9 @@ def _message(record: bytes) -> Message:
 def _new_corrections(monitor: Monitor, change: Change) -> list[Correction]:
     if not len(change.fresh.labels):
         return []
-    known = set(corrections(monitor, change.before.labels))
-    return [record for record in corrections(monitor, change.after.labels) if record not in known]
+    # Only an id with several labels can have any.
+    before, after = (
+        labels[in_a_run(follows_same(labels.key))] for labels in (change.before.labels, change.after.labels)
+    )
+    known = set(corrections(monitor, before))
+    return [record for record in corrections(monitor, after) if record not in known]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, compress
+from itertools import accumulate, chain, compress, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from cohortwatch.mapping.facts import F, Rows
 from cohortwatch.mapping.mapped import Mapped, Refusal
 from cohortwatch.mapping.texts import Mask
 from cohortwatch.monitor.inputs import Input
-from cohortwatch_streams.codecs.columns import column_of
+from cohortwatch_streams.codecs.columns import column_of, joined
 from cohortwatch_streams.codecs.embedded import json_in
 from cohortwatch_streams.codecs.envelopes import ENVELOPES, Opened, Place
 from cohortwatch_streams.codecs.formats import open_codec
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 MESSAGE = "message"
 # Each bad item of a list becomes a record in the rejects topic, and can be as small as one byte.
 _TOO_MANY = f"holds more than {limits.CASES_PER_MESSAGE:,} cases"
+# So many messages are Python objects at a time: few enough to stay in the processor's cache.
+AT_ONCE = 4_000
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,21 @@ class Extracted:
     origins: Rows  # the message that each row came from
     faults: dict[int, str]  # messages that cannot be read
     ignored: list[int]  # messages that hold no case: tombstones, empty lists, truncates
+    messages: int
+
+    @classmethod
+    def concatenate(cls, pieces: Sequence["Extracted"]) -> "Extracted":
+        if len(pieces) == 1:
+            return pieces[0]
+        *firsts, messages = accumulate((piece.messages for piece in pieces), initial=0)
+        placed = list(zip(firsts, pieces, strict=True))
+        return cls(
+            {path: joined([piece.columns[path] for piece in pieces]) for path in pieces[0].columns},
+            np.concatenate([first + piece.origins for first, piece in placed]),
+            {first + at: cause for first, piece in placed for at, cause in piece.faults.items()},
+            [first + at for first, piece in placed for at in piece.ignored],
+            messages,
+        )
 
     @property
     def rows(self) -> int:
@@ -66,9 +83,19 @@ class Extractor:
         ]
         self._decode = open_codec(source.format, shape_of(self._wanted()), registry)
         self._keys = KeyReader(self._keys_in("key"), source.format, registry)
+        parts = {place.part for places in (*self._places.values(), self._each) for place in places}
+        self.needs_records = not parts <= {"case", "body", "message"}
 
     def extract(self, payloads: Sequence[bytes | None], records: Sequence[Record] = ()) -> Extracted:
         """`records` give each payload its key, headers and time. Without them, those are null."""
+        return Extracted.concatenate(self.in_pieces(payloads, records))
+
+    def in_pieces(self, payloads: Sequence[bytes | None], records: Sequence[Record]) -> list[Extracted]:
+        pieces = max(round(len(payloads) / AT_ONCE), 1)
+        cuts = pairwise(len(payloads) * piece // pieces for piece in range(pieces + 1))
+        return [self._extract(payloads[start:end], records[start:end]) for start, end in cuts]
+
+    def _extract(self, payloads: Sequence[bytes | None], records: Sequence[Record]) -> Extracted:
         tombstones = [] if all(payloads) else [at for at, payload in enumerate(payloads) if payload is None]
         documents, faults = self._decode([p or b"" for p in payloads] if tombstones else payloads)  # type: ignore[arg-type]
         opened = self._envelope.open(documents)
@@ -101,7 +128,7 @@ class Extractor:
 
         columns = {path: column(places) for path, places in self._places.items()}
         columns |= {name: values.take(origins) for name, values in opened.columns.items()}
-        return Extracted(columns, origins, faults, sorted(ignored))
+        return Extracted(columns, origins, faults, sorted(ignored), len(payloads))
 
     def _listed_cases(self, opened: Opened, metadata: Metadata, kept: Mask) -> tuple[list[Any], Rows]:
         """The cases of all messages within the limit, and how many each message holds."""

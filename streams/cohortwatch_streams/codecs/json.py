@@ -1,6 +1,6 @@
 """JSON. Each payload is parsed by itself, so a broken one cannot run into its neighbour."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -10,8 +10,6 @@ from cohortwatch import limits
 from cohortwatch_streams.codecs.codec import TOO_DEEP, Codec, Decoded, Unreadable, collect
 from cohortwatch_streams.codecs.json_text import standard, too_deep
 from cohortwatch_streams.codecs.shape import Shape
-
-_SCANNED_AT_ONCE = 1_000  # stays in the processor's cache
 
 
 def json_codec(shape: Shape) -> Codec:
@@ -45,13 +43,14 @@ def schema_codec(schema: object, shape: Shape) -> Codec:
     return json_codec(shape)
 
 
-def _bracketed(payloads: Sequence[bytes], faulty: int) -> Iterator[int]:
+def _bracketed(payloads: Sequence[bytes], faulty: int) -> list[int]:
     """The payloads with enough opening brackets to be too deep, which is a tenth of the cost of knowing."""
-    for first in range(0, len(payloads), _SCANNED_AT_ONCE):
-        some = payloads[first : first + _SCANNED_AT_ONCE]
-        opening = (np.frombuffer(b"".join(some), np.uint8) | 0x20) == ord("{")  # 0x20 makes [ a {
-        # Every payload that was read has one bracket of its own.
-        if np.count_nonzero(opening) - (len(some) - faulty) >= limits.NESTING:
-            ends = np.fromiter(map(len, some), np.intp, len(some)).cumsum()
-            counts = np.diff(opening.nonzero()[0].searchsorted(ends), prepend=0)
-            yield from (first + (counts > limits.NESTING).nonzero()[0]).tolist()
+    text = np.frombuffer(bytearray().join(payloads), np.uint8)
+    text |= 0x20  # makes [ a {
+    opening = np.equal(text, ord("{"), out=text.view(np.bool_))
+    # Every payload that was read has one bracket of its own.
+    if np.count_nonzero(opening) - (len(payloads) - faulty) < limits.NESTING:
+        return []
+    ends = np.fromiter(map(len, payloads), np.intp, len(payloads)).cumsum()
+    counts = np.diff(opening.nonzero()[0].searchsorted(ends), prepend=0)
+    return (counts > limits.NESTING).nonzero()[0].tolist()

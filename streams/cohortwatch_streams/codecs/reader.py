@@ -7,7 +7,7 @@ from cohortwatch.mapping.events import mapper, paths
 from cohortwatch.mapping.mapped import Mapped
 from cohortwatch.monitor.inputs import Side
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch_streams.codecs.extract import Extractor
+from cohortwatch_streams.codecs.extract import Extracted, Extractor
 from cohortwatch_streams.codecs.metadata import Record
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ class EventReader:
     def __init__(self, monitor: Monitor, side: Side, registry: "Registry | None" = None) -> None:
         self._monitor, self._side = monitor, side
         self._map = mapper(side)
-        self._extractor = Extractor(monitor.input(side), paths(monitor, side), registry)
+        self.extractor = Extractor(monitor.input(side), paths(monitor, side), registry)
 
     def start_over(self) -> None:
         """Forget the earlier records, since some of them will be read again."""
@@ -28,11 +28,7 @@ class EventReader:
 
     def read(self, records: Sequence[Record], now: int) -> Mapped[Any]:
         """Raises only `RegistryUnavailable`, after which the same records can be read again."""
-        return self.read_payloads([record.value for record in records], now, records)
+        return self.map(self.extractor.extract([record.value for record in records], records), now)
 
-    def read_payloads(
-        self, payloads: Sequence[bytes | None], now: int, records: Sequence[Record] = ()
-    ) -> Mapped[Any]:
-        found = self._extractor.extract(payloads, records)
-        mapped: Mapped[Any] = self._map(self._monitor, found.columns, found.rows, now)
-        return found.settle(mapped)
+    def map(self, found: Extracted, now: int) -> Mapped[Any]:
+        return found.settle(self._map(self._monitor, found.columns, found.rows, now))

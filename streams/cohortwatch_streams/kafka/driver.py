@@ -26,7 +26,7 @@ POLL_SECONDS = 2
 PATIENCE_SECONDS = 10
 # The broker waits this long for this much data, so that a steady trickle comes in batches too.
 FETCH_WAIT_MS, FETCH_BYTES = 300, 512 << 10
-PARTITION_FETCH_BYTES, MOST_FETCH_BYTES = 1 << 20, 16 << 20
+PARTITION_FETCH_BYTES, MOST_FETCH_BYTES = 4 << 20, 16 << 20
 METADATA_AGE_MS = 10_000
 _COMMITTED_SECONDS = 30
 

@@ -6,7 +6,7 @@ The public API builds a dataclass for each record, which costs as much as all th
 import asyncio
 import logging
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
@@ -27,7 +27,14 @@ log = logging.getLogger(__name__)
 
 # The start of a record batch: its first offset, its length from there on, an epoch, its format and checksum.
 _HEADER = struct.Struct(">qiibI")
+_RECORDS, _RECORDS_AT = struct.Struct(">i"), 57
 _FORMAT = 2
+
+
+class StoredBatch(NamedTuple):
+    records: DefaultRecordBatch  # can be read once
+    length: int  # in records
+    nbytes: int
 
 
 class Fetch(NamedTuple):
@@ -36,21 +43,38 @@ class Fetch(NamedTuple):
     tp: TP
     start: int
     end: int
-    batches: list[tuple[DefaultRecordBatch, int]]  # with their sizes as stored
+    batches: list[StoredBatch]
     deleted: bool = False  # Kafka no longer has it
 
     def records(self) -> Iterator[Any]:
-        return chain.from_iterable(records for records, _ in self.unpacked())
+        return chain.from_iterable(records for _, _, records, _ in self.unpacked(keep_records=True))
 
-    def unpacked(self) -> Iterator[tuple[list[Any], int]]:
-        """The records of each batch, and their bytes. A batch is let go before the next is unpacked."""
+    def unpacked(self, keep_records: bool) -> Iterator[tuple[Sequence[int], list[Any], list[Any], int]]:
+        """The offsets, values, records and bytes of each batch, which is let go before the next is unpacked.
+
+        A record that is dropped as soon as it has given its value costs a third of one that is kept.
+        """
         self.batches.reverse()
         while self.batches:
-            batch, size = self.batches.pop()
-            records = list(batch)
-            if batch.base_offset < self.start:
-                records = [record for record in records if record.offset >= self.start]
-            yield records, _unpacked_size(records) if batch.compression_type else size
+            batch, length, nbytes = self.batches.pop()
+            offsets = range(max(batch.base_offset, self.start), batch.next_offset)
+            # Fewer records than offsets remain after compaction, and more if the fetch starts among them.
+            if keep_records or len(offsets) != length or batch.base_offset < self.start:
+                records = [record for record in batch if record.offset >= self.start]
+                yield (
+                    offsets if len(offsets) == len(records) else [record.offset for record in records],
+                    [record.value for record in records],
+                    records if keep_records else [],
+                    _unpacked_size(records) if batch.compression_type else nbytes,
+                )
+            else:
+                values = [record.value for record in batch]
+                yield (
+                    offsets,
+                    values,
+                    [],
+                    sum(map(len, filter(None, values))) if batch.compression_type else nbytes,
+                )
 
 
 def _unpacked_size(records: list[Any]) -> int:
@@ -70,7 +94,7 @@ class _Response:
             stock.size_in_bytes,
         )
 
-    def batches(self, topic: str) -> Iterator[tuple[DefaultRecordBatch, int]]:
+    def batches(self, topic: str) -> Iterator[StoredBatch]:
         data, at = self._data, 0
         while at + _HEADER.size <= len(data):
             _, length, _, form, checksum = _HEADER.unpack_from(data, at)
@@ -83,7 +107,8 @@ class _Response:
                 )
             if google_crc32c.value(data[at + _HEADER.size : end]) != checksum:
                 raise Failure(f"a batch of {topic} fails its checksum")
-            yield DefaultRecordBatch(data[at:end]), end - at
+            (records,) = _RECORDS.unpack_from(data, at + _RECORDS_AT)
+            yield StoredBatch(DefaultRecordBatch(data[at:end]), records, end - at)
             at = end
 
 
@@ -154,11 +179,12 @@ def _keep_fetching(fetcher: Any) -> None:
         fetcher._fetch_task = asyncio.create_task(fetcher._fetch_requests_routine())
 
 
-def _committed(response: Any) -> tuple[list[tuple[DefaultRecordBatch, int]], int]:
+def _committed(response: Any) -> tuple[list[StoredBatch], int]:
     """The batches of a response without those of aborted transactions, and the offset after it."""
     response._records_iterator = None  # a reference cycle, which would keep the whole response alive
     batches, end = [], response.next_fetch_offset
-    for batch, size in response._records.batches(response._tp.topic):
+    for stored in response._records.batches(response._tp.topic):
+        batch = stored.records
         if batch.next_offset <= end:
             continue
         end = batch.next_offset
@@ -168,7 +194,7 @@ def _committed(response: Any) -> tuple[list[tuple[DefaultRecordBatch, int]], int
                 response._aborted_producers.discard(batch.producer_id)
             if batch.is_control_batch or batch.producer_id in response._aborted_producers:
                 continue
-        batches.append((batch, size))
+        batches.append(stored)
     return batches, end
 
 

@@ -5,7 +5,6 @@ import logging
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -14,18 +13,19 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 from faust.types import TP
 
-from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.errors import Failure
 from cohortwatch.instants import MINUTE
 from cohortwatch.mapping.mapped import Mapped
 from cohortwatch.monitor.inputs import Side
 from cohortwatch.routing.batches import PLACES_PER_RECORD, InputTopic, OffsetRange
 from cohortwatch.routing.router import Router, Span
+from cohortwatch_streams.codecs.extract import Extracted, Extractor
 from cohortwatch_streams.codecs.reader import EventReader
 from cohortwatch_streams.connections.registry import Registry, RegistryUnavailable
 from cohortwatch_streams.kafka.fetching import Fetch
 from cohortwatch_streams.kafka.metadata import NoBroker
 from cohortwatch_streams.kafka.outlet import Outgoing, send_all
+from cohortwatch_streams.worker.pieces import Piece, merged, pieces
 from cohortwatch_streams.worker.stage import TICK_SECONDS, Epoch, Setting
 from cohortwatch_streams.worker.transactions import LastTransactions
 
@@ -33,8 +33,8 @@ log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 5.0
 REGISTRY_RETRY_SECONDS = 2.0
-# Bounds the memory of decoding, whatever the number of partitions and however well they compress.
-_BATCH_RECORDS, _BATCH_BYTES = 40_000, 16 << 20
+# Columns are mapped and routed in batches of many pieces, which hides the overhead of Arrow and numpy.
+_BATCH_RECORDS, _BATCH_BYTES = 60_000, 16 << 20
 _MOST_SIGHTINGS = 600
 
 
@@ -68,14 +68,21 @@ class IntakeStage:
         self._last_read = time.monotonic()
         if gone := [_empty(each.tp, each.start, each.end, deleted=True) for each in fetches if each.deleted]:
             await self._tell_shards(gone)
-        for spans, records in _batches([each for each in fetches if not each.deleted]):
-            outgoing: list[Outgoing] = []
-            for side, reader, router in self._sides:
-                mapped = await self._read(reader, records)
-                self._transactions.note(mapped, spans)
-                outgoing += self._to_shards(router.route(mapped, spans, self._described))
-                outgoing += self._rejects(side, mapped, spans)
-            await send_all(self._setting.app.producer, outgoing)
+        extractors = [reader.extractor for _, reader, _ in self._sides]
+        keep_records = any(extractor.needs_records for extractor in extractors)
+        spans: list[Span] = []
+        found: list[list[Extracted]] = [[] for _ in extractors]
+        records = nbytes = 0
+        for piece in pieces([each for each in fetches if not each.deleted], keep_records):
+            for extractor, own in zip(extractors, found, strict=True):
+                own += await self._extract(extractor, piece)
+            spans += piece.spans
+            records, nbytes = records + len(piece.values), nbytes + piece.nbytes
+            if records >= _BATCH_RECORDS or nbytes >= _BATCH_BYTES:
+                await self._send(merged(spans), found)
+                spans, found, records, nbytes = [], [[] for _ in extractors], 0, 0
+        if spans:
+            await self._send(merged(spans), found)
 
     async def run(self, epoch: Epoch) -> None:
         consumer, lag = self._setting.app.consumer, self._setting.vitals.lag
@@ -125,12 +132,12 @@ class IntakeStage:
         if not epoch.over.is_set():
             await self._tell_shards(ranges)
 
-    async def _read(self, reader: EventReader, records: list[Any]) -> Mapped[Any]:
+    async def _extract(self, extractor: Extractor, piece: Piece) -> list[Extracted]:
         if not self._may_block:
-            return reader.read(records, self._setting.clock.now())
+            return extractor.in_pieces(piece.values, piece.records)
         while True:
             try:
-                mapped = await asyncio.to_thread(reader.read, records, self._setting.clock.now())
+                found = await asyncio.to_thread(extractor.in_pieces, piece.values, piece.records)
             except RegistryUnavailable as error:
                 if self.topic not in self._setting.vitals.waiting:
                     log.warning("Waiting to read %s: %s", self.topic, error)
@@ -138,7 +145,16 @@ class IntakeStage:
                 await asyncio.sleep(REGISTRY_RETRY_SECONDS)
             else:
                 self._setting.vitals.waiting.pop(self.topic, None)
-                return mapped
+                return found
+
+    async def _send(self, spans: list[Span], found: list[list[Extracted]]) -> None:
+        outgoing: list[Outgoing] = []
+        for (side, reader, router), own in zip(self._sides, found, strict=True):
+            mapped = reader.map(Extracted.concatenate(own), self._setting.clock.now())
+            self._transactions.note(mapped, spans)
+            outgoing += self._to_shards(router.route(mapped, spans, self._described))
+            outgoing += self._rejects(side, mapped, spans)
+        await send_all(self._setting.app.producer, outgoing)
 
     async def _tell_shards(self, ranges: list[OffsetRange]) -> None:
         for _, _, router in self._sides:
@@ -170,38 +186,3 @@ class IntakeStage:
 
 def _empty(tp: TP, start: int, end: int, *, deleted: bool = False) -> OffsetRange:
     return OffsetRange(tp.partition, start * PLACES_PER_RECORD, end * PLACES_PER_RECORD, deleted=deleted)
-
-
-def _batches(fetches: list[Fetch]) -> Iterator[tuple[list[Span], list[Any]]]:
-    """The records of all fetches, a bounded amount at a time. The list is emptied after each turn."""
-    spans: list[Span] = []
-    batch: list[Any] = []
-    size = 0
-    for fetch in fetches:
-        start, first, stamps = fetch.start, len(batch), _stamps(fetch)
-        for records, nbytes in fetch.unpacked():
-            batch += records
-            size += nbytes
-            if records and (len(batch) >= _BATCH_RECORDS or size >= _BATCH_BYTES):
-                end = batch[-1].offset + 1
-                yield [*spans, Span(fetch.tp.partition, start, end, _offsets(batch, first), stamps)], batch
-                spans, start, first, size = [], end, 0, 0
-                batch.clear()
-        if start < fetch.end:
-            spans.append(Span(fetch.tp.partition, start, fetch.end, _offsets(batch, first), stamps))
-    if spans:
-        yield spans, batch
-
-
-def _stamps(fetch: Fetch) -> list[tuple[int, int]]:
-    if not fetch.batches:
-        return []
-    batches = [batch for batch, _ in fetch.batches]
-    telling = (batches[0], max(batches, key=attrgetter("max_timestamp")))
-    return [(max(batch.base_offset, fetch.start), batch.max_timestamp) for batch in telling]
-
-
-def _offsets(records: list[Any], first: int) -> Ints:
-    if len(records) > first and records[-1].offset - records[first].offset == len(records) - first - 1:
-        return np.arange(records[first].offset, records[-1].offset + 1)
-    return np.array([record.offset for record in records[first:]], np.int64)

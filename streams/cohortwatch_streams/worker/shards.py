@@ -10,6 +10,9 @@ from cohortwatch_streams.kafka.outlet import Outgoing, send_all
 from cohortwatch_streams.kafka.tables import JournalTable
 from cohortwatch_streams.worker.stage import TICK_SECONDS, Epoch, Setting
 
+# A join costs a pass over much of the state, so in a backlog of this many records fewer are made.
+_BACKLOG, _MOST_TICKS = 1_000_000, 5
+
 
 class ShardStage:
     def __init__(self, setting: Setting) -> None:
@@ -48,7 +51,16 @@ class ShardStage:
                 await asyncio.gather(*writes)
             vitals.open_cases = {number: shard.state.open_cases for number, shard in shards.items()}
             vitals.state_bytes = {number: shard.state.nbytes for number, shard in shards.items()}
-            going_on = await epoch.lasts(TICK_SECONDS)
+            going_on = await self._rest(epoch)
+
+    async def _rest(self, epoch: Epoch) -> bool:
+        """Says whether the epoch goes on."""
+        for _ in range(_MOST_TICKS):
+            if not await epoch.lasts(TICK_SECONDS):
+                return False
+            if sum(self._setting.vitals.lag.values()) < _BACKLOG:
+                break
+        return True
 
     async def _store(self, number: int, checkpoint: Checkpoint) -> None:
         monitor, topics, producer = self._setting.monitor, self._setting.topics, self._setting.app.producer

@@ -6,8 +6,10 @@ import pytest
 from cohortwatch import limits
 from cohortwatch.aggregates.ledger import GRID, UNIT
 from cohortwatch.aggregates.ledgers import Ledgers
+from cohortwatch.aggregates.tables import Packing
 from cohortwatch.errors import BadInput
 from cohortwatch.instants import DAY, to_datetime
+from cohortwatch.join import counter, runs
 from cohortwatch.join.census import replay, take_census
 from cohortwatch.join.corrections import corrections
 from cohortwatch.join.state import JoinState
@@ -37,7 +39,8 @@ def case(id_="a", version="v1", time=START, score=0.75):
 
 @pytest.mark.parametrize("key_bits", [64, 3])
 @pytest.mark.parametrize("seed", range(40))
-def test_any_order_batching_and_repetition_gives_the_oracles_counts(seed, key_bits):
+def test_any_order_batching_and_repetition_gives_the_oracles_counts(seed, key_bits, monkeypatch):
+    monkeypatch.setattr(runs, "_MERGED_AT_ONCE", [5, 1000][seed % 2])
     random = Random(seed)
     predictions, labels = world(random, versions=("v1", "v2", "v3"))
     events, state = random.sample(predictions + labels, len(predictions + labels)), JoinState(MONITOR)
@@ -49,8 +52,16 @@ def test_any_order_batching_and_repetition_gives_the_oracles_counts(seed, key_bi
     assert found(MONITOR, ledger) == expected(MONITOR, predictions, labels)
 
 
-def test_a_census_of_many_pieces_gives_the_oracles_counts():
+def test_a_census_of_many_pieces_gives_the_oracles_counts(monkeypatch):
+    monkeypatch.setattr(counter, "_PIECE", 2_000)
     predictions, labels = world(Random(0), ids=20_000)
+    assert found(MONITOR, census(predictions, labels)) == expected(MONITOR, predictions, labels)
+
+
+@pytest.mark.parametrize("bits", [0, 1, 3])
+def test_cells_too_wide_for_a_key_give_the_oracles_counts(bits, monkeypatch):
+    monkeypatch.setattr(Packing, "slot_room", bits)
+    predictions, labels = world(Random(bits), ids=300)
     assert found(MONITOR, census(predictions, labels)) == expected(MONITOR, predictions, labels)
 
 

@@ -4,6 +4,7 @@ import random
 import pytest
 
 from cohortwatch import limits
+from cohortwatch_streams.codecs import extract as extracting
 from tests.inputs import label, prediction
 from tests.streams.codecs.reading import extract, outcomes, read, values
 
@@ -60,7 +61,7 @@ def test_nan_is_no_label_and_no_score_and_harmless_elsewhere():
 
 
 @pytest.mark.parametrize("neighbour", [1, 1.5, "x", True, None, [1]])
-@pytest.mark.parametrize("large", [2**53 + 1, 2**63, 2**64 + 1, 10**40, -(2**70)])
+@pytest.mark.parametrize("large", [2**53, 2**53 + 1, 2**63, 2**64 + 1, 10**40, -(2**70)])
 def test_large_ids_stay_exact(large, neighbour):
     assert values([{"id": neighbour}, {"id": large}], "id")[1] == str(large)
 
@@ -68,6 +69,18 @@ def test_large_ids_stay_exact(large, neighbour):
 def test_mixed_types_become_text():
     mixed = [17, 17.0, "007", 0.25, True, None, {"a": [1]}]
     assert values([{"v": v} for v in mixed], "v") == ["17", "17", "007", "0.25", "true", "", '{"a":[1]}']
+
+
+@pytest.mark.parametrize("count", [1, 15, 16, 300])
+@pytest.mark.parametrize(
+    ("usual", "spelled"), [(0, "0"), (127, "127"), (128, "128"), (-1, "-1"), (0.25, "0.25")]
+)
+def test_a_value_keeps_its_meaning_among_numbers(usual, spelled, count):
+    # The last two are as long as a float in MessagePack.
+    odd = {True: "true", None: "", -3: "-3", 0.5: "0.5", "": "", 2**40: str(2**40), "8 digits": "8 digits"}
+    assert values([{"v": usual}] * count, "v") == [spelled] * count
+    for value, text in odd.items():
+        assert values([{"v": usual}] * count + [{"v": value}], "v") == [spelled] * count + [text]
 
 
 def test_true_among_scores_is_not_one():
@@ -117,7 +130,9 @@ def test_depth_agrees_with_a_plain_recursion_whatever_strings_hold():
     assert sorted(faults) == [at for at, depth in enumerate(depths) if depth > limits.NESTING]
 
 
-def test_no_event_changes_its_meaning_with_its_batch():
+@pytest.mark.parametrize("at_once", [1, 3, 1000])
+def test_no_event_changes_its_meaning_with_its_batch(at_once, monkeypatch):
+    monkeypatch.setattr(extracting, "AT_ONCE", at_once)
     chance = random.Random(2)
     odd = [
         None,
@@ -141,6 +156,7 @@ def test_no_event_changes_its_meaning_with_its_batch():
     odd += [1767605400, 1767605400.5, 1767605400123456789, "2026-01-05", "north"]
     for side, make in (("predictions", prediction), ("labels", label)):
         events = [make(n) | {chance.choice(list(make(0))): chance.choice(odd)} for n in range(250)]
+        events[5::40] = [b"{", None, b"[]", None, b"7", None, b""]
         alone = [outcomes(read([event], side))[0] for event in events]
         for size in (2, 7, 250):
             batches = (outcomes(read(events[at : at + size], side)) for at in range(0, len(events), size))
