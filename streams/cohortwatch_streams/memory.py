@@ -22,9 +22,7 @@ def release_memory() -> None:
 
 
 async def keep_memory_tidy() -> None:
-    # A batch is tens of thousands of short-lived objects, none of them in a cycle.
-    gc.freeze()
-    gc.set_threshold(200_000)
+    gc.freeze()  # what was imported stays, and need not be looked at again
     if _GLIBC:
         _LIBC.mallopt(_M_ARENA_MAX, 1)  # what one thread frees, another can use
         # Blocks as large as a fetch are kept between releases, or each would be paged in afresh.

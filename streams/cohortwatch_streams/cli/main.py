@@ -1,6 +1,7 @@
 """The `cohortwatch` command."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -52,6 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def launch() -> NoReturn:
     """Leaves without shutting the interpreter down, which Arrow's threads can crash and Faust's can stall."""
+    # Imports and batches make tens of thousands of objects, hardly any of them in a cycle.
+    gc.set_threshold(200_000)
     try:
         status = main()
         sys.stdout.flush()

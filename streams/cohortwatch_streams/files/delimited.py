@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-import clevercsv
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -100,6 +99,10 @@ class Delimited:
 
 def _delimiter(head: str) -> str:
     sample = head[:_SNIFFED_CHARACTERS].replace("\0", "")
+    if not any(other in sample for other in _SEPARATORS if other != ","):
+        return ","
+    import clevercsv  # which takes as long as reading 100,000 rows
+
     dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS)
     return dialect.delimiter if dialect and dialect.delimiter in _SEPARATORS else ","
 

@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-import chardet
 import pyarrow as pa
 
 from cohortwatch.errors import BadInput
@@ -55,6 +54,8 @@ def encoding_of(path: Path) -> str:
         head = stream.read(_LOOKED_AT)
     if head.isascii() and b"\0" not in head[:4]:
         return "utf-8"  # the likeliest for what follows, and the only one in which a mistake shows
+    import chardet
+
     # The first accent may be a long way down, and plain ASCII does not tell one encoding from another.
     start = next((at for at in range(0, len(head), _BLOCK) if not head[at : at + _BLOCK].isascii()), 0)
     start = 0 if b"\0" in head[:4] else start  # UTF-16 is told by its first bytes
