@@ -1,21 +1,27 @@
 """Times the file commands as whole processes, start-up included: python -m benchmarks.audit
 
-First `audit` on CSV at growing sizes, beside a bare DuckDB join that checks its counts. Then every command
-on exports of other shapes. An event is one prediction or one label.
+First `audit` on CSV at growing sizes, beside a bare DuckDB join that checks its counts. Then `audit` with
+weights, clusters, AUC and score shift, beside that of 0.1.0 without them. Then every command on exports of
+other shapes. An event is one prediction or one label.
 """
 
 import argparse
+import compileall
 import json
 import multiprocessing
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
-from benchmarks.exports import Run, Shape, peer_python, timed, write_exports
+from benchmarks.exports import Run, Shape, monitor_for, peer_python, timed, with_everything, write_exports
+from tests.integration.workers import checked_out
 
 AS_OF = "2026-06-01"
+FIRST_RELEASE = "5b211d4"
 COHORTWATCH = [sys.executable, "-m", "cohortwatch_streams"]
 # No duplicates, corrections, maturity, time buckets or intervals: the least that any tool must do.
 DUCKDB = """
@@ -70,6 +76,47 @@ def scaling(rows: int) -> None:
         )
 
 
+def release(rows: int, turns: int = 3) -> None:
+    print("\n| Predictions | 0.1.0, CPU s | This one | With everything | Times 0.1.0's | Each turn |")
+    print("|--:|--:|--:|--:|--:|--:|")
+    with TemporaryDirectory() as sources:
+        first = checked_out(FIRST_RELEASE, sources)
+        # As an installation does, or each start would compile all the source.
+        for tree, package in product((sources, Path(__file__).parents[1]), ("operators", "streams")):
+            compileall.compile_dir(Path(tree, package), quiet=1)
+        for shape in (
+            Shape(rows // 100, designed=True),
+            Shape(rows // 10, designed=True),
+            Shape(rows, designed=True),
+        ):
+            with exported(shape) as folder:
+                (folder / "everything.yaml").write_text(json.dumps(with_everything(monitor_for(shape))))
+                audit = [
+                    *COHORTWATCH,
+                    "audit",
+                    "predictions.csv",
+                    "labels.csv",
+                    "--format",
+                    "json",
+                    "--config",
+                ]
+                kinds = [("monitor.yaml", first), ("monitor.yaml", {}), ("everything.yaml", {})]
+                runs = [[timed([*audit, file], folder, env=env) for file, env in kinds] for _ in range(turns)]
+            if len({_confusion(run) for turn in runs for run in turn}) > 1:
+                raise RuntimeError("the two releases count differently")
+            seconds = [[run.cpu_seconds for run in turn] for turn in runs]
+            old, plain, everything = map(median, zip(*seconds, strict=True))
+            each = ", ".join(f"{turn[-1] / turn[0]:.2f}" for turn in seconds)
+            cells = " | ".join(f"{figure:.2f}" for figure in (old, plain, everything, everything / old))
+            print(f"| {shape.rows:,} | {cells} | {each} |", flush=True)
+
+
+def _confusion(run: Run) -> frozenset:
+    rows = json.loads(run.output)["cohorts"]
+    counts = ("true_positives", "false_negatives", "false_positives", "true_negatives")
+    return frozenset((row["version"], str(row["cohort"]), *map(row.get, counts)) for row in rows)
+
+
 def shapes(rows: int, commands: list[str]) -> None:
     print(f"\n| CPU-seconds | Predictions | {' | '.join(commands)} | Peak MB |")
     print("|---" * (len(commands) + 3) + "|")
@@ -95,10 +142,12 @@ def shapes(rows: int, commands: list[str]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=5_000_000, help="the other shapes get a tenth")
-    parser.add_argument("--only", choices=["scaling", "shapes"])
+    parser.add_argument("--only", choices=["scaling", "release", "shapes"])
     parser.add_argument("--commands", nargs="+", default=["audit", "gate", "backtest", "init"])
     arguments = parser.parse_args()
-    if arguments.only != "shapes":
+    if arguments.only in (None, "scaling"):
         scaling(arguments.rows)
-    if arguments.only != "scaling":
+    if arguments.only in (None, "release"):
+        release(arguments.rows)
+    if arguments.only in (None, "shapes"):
         shapes(arguments.rows // 10, arguments.commands)

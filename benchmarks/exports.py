@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -32,6 +33,7 @@ class Shape:
     days: int = 90
     classes: int = 0
     unmapped: int = 0  # further columns, which no monitor reads
+    designed: bool = False  # predictions have an amount and a customer
 
 
 def simulate(shape: Shape, seed: int = 0) -> tuple[pa.Table, pa.Table]:
@@ -56,6 +58,9 @@ def simulate(shape: Shape, seed: int = 0) -> tuple[pa.Table, pa.Table]:
         "age": rng.integers(18, 90, rows),
         **{f"feature_{i}": rng.random(rows).round(4) for i in range(shape.unmapped)},
     }
+    if shape.designed:
+        predictions["amount"] = rng.lognormal(5, 1, rows).round(2)
+        predictions["customer_id"] = _named("c-", rng.integers(rows // 5, size=rows), rows // 5)
     labels = {"case_id": predictions["case_id"], "labelled_at": _spelled(labelled), "genuine": truth}
     return pa.table(predictions), pa.table(labels).take(np.argsort(labelled))
 
@@ -85,6 +90,16 @@ def monitor_for(shape: Shape) -> dict:
     }
 
 
+def with_everything(monitor: dict) -> dict:
+    """Weights with their default rates, clusters, a budget on AUC, and a watch for score shifts."""
+    design = {"weight": "amount", "weight_cap": 2000, "cluster": "customer_id"}
+    return monitor | {
+        "predictions": monitor["predictions"] | design,
+        "budgets": [*monitor["budgets"], {"metric": "roc_auc", "min": 0.9}],
+        "changes": [{"metric": "score_distribution"}],
+    }
+
+
 def write_exports(shape: Shape, folder: Path) -> None:
     for name, table in zip(("predictions", "labels"), simulate(shape), strict=True):
         path = folder / f"{name}{shape.suffix}"
@@ -106,11 +121,13 @@ class Run:
     peak_bytes: int
 
 
-def timed(command: list, folder: Path, statuses: tuple[int, ...] = (0,)) -> Run:
+def timed(command: list, folder: Path, statuses: tuple[int, ...] = (0,), env: Mapping[str, str] = {}) -> Run:
     """A child's peak memory starts at its parent's, so keep the caller small."""
     with TemporaryFile("w+") as out, TemporaryFile("w+") as log:
         started = time.monotonic()
-        child = subprocess.Popen(command, cwd=folder, env=os.environ | NO_TELEMETRY, stdout=out, stderr=log)
+        child = subprocess.Popen(
+            command, cwd=folder, env={**os.environ, **NO_TELEMETRY, **env}, stdout=out, stderr=log
+        )
         _, status, usage = os.wait4(child.pid, 0)
         wall = time.monotonic() - started
         child.returncode = os.waitstatus_to_exitcode(status)

@@ -1,6 +1,5 @@
 """The seeded events that every engine reads, and the counts that it must arrive at."""
 
-import uuid
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +15,8 @@ SHARES = [0.40, 0.20, 0.15, 0.10, 0.07, 0.05, 0.02, 0.01]
 PARTITIONS = 4
 DAY_MS = 86_400_000
 CHUNK = 100_000
+CASES_A_CUSTOMER = 5
+WEIGHT_CAP = 4_000
 
 # Version, days since the epoch, region, over 40, flagged, genuine.
 Cell = tuple[str, int, str, int, int, int]
@@ -33,10 +34,15 @@ class Cases:
     age: np.ndarray
     score: np.ndarray
     genuine: np.ndarray
+    customer: np.ndarray
 
     @property
     def events(self) -> int:
         return len(self.decided) + int(self.has_label.sum())
+
+    @property
+    def amount(self) -> np.ndarray:
+        return self.decided % 499_979 / 100
 
 
 def generate(cases: int, seed: int = 0) -> Cases:
@@ -55,17 +61,20 @@ def generate(cases: int, seed: int = 0) -> Cases:
         age=random.integers(18, 80, cases),
         score=random.normal(np.where(genuine, 0.7, 0.25), 0.15).clip(0, 1).round(4),
         genuine=genuine.astype(int),
+        customer=random.integers(0, cases // CASES_A_CUSTOMER + 1, cases),
     )
 
 
 def predictions(cases: Cases) -> Iterator[Message]:
     order = np.arange(len(cases.decided))
-    for key, stamp, time, version, score, region, age in _rows(
-        cases, order, cases.decided, cases.version, cases.score, cases.region, cases.age
+    columns = cases.version, cases.score, cases.region, cases.age, cases.amount, cases.customer
+    for key, stamp, time, version, score, region, age, amount, customer in _rows(
+        cases, order, cases.decided, *columns
     ):
         value = (
             f'{{"case_id":"{key}","decided_at":"{stamp}Z","model_version":"v{version}","score":{score},'
-            f'"region":"{REGIONS[region]}","age":{age},"channel":"web","amount":{time % 499_979 / 100}}}'
+            f'"region":"{REGIONS[region]}","age":{age},"channel":"web","amount":{amount},'
+            f'"customer_id":"c-{customer}"}}'
         )
         yield key, value, time
 
@@ -85,7 +94,9 @@ def labels(cases: Cases) -> Iterator[Message]:
 def _rows(cases: Cases, order: np.ndarray, times: np.ndarray, *columns: np.ndarray) -> Iterator[tuple]:
     for start in range(0, len(order), CHUNK):
         rows = order[start : start + CHUNK]
-        keys = [str(uuid.UUID(bytes=raw, version=4)) for raw in cases.ids[rows].view("V16").ravel().tolist()]
+        digits = np.frombuffer(cases.ids[rows].tobytes().hex().encode(), np.uint8).reshape(-1, 32)
+        uuids = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1).copy(order="C").view("S36")
+        keys = list(map(bytes.decode, uuids.ravel().tolist()))
         stamps = np.datetime_as_string(times[rows].astype("datetime64[ms]")).tolist()
         yield from zip(keys, stamps, *(column[rows].tolist() for column in (times, *columns)), strict=True)
 
@@ -125,11 +136,17 @@ def expected_counts(cases: Cases) -> Counter[Cell]:
         cases.score >= 0.5,
         cases.genuine,
     )
-    tally = Counter(zip(*(column[cases.has_label].astype(int).tolist() for column in columns), strict=True))
-    return Counter({(f"v{v}", day, REGIONS[r], *rest): count for (v, day, r, *rest), count in tally.items()})
+    shape = [int(column.max()) + 1 for column in columns]
+    numbers = np.ravel_multi_index([column[cases.has_label] for column in columns], shape)
+    found, counts = np.unique(numbers, return_counts=True)
+    cells = zip(*(column.tolist() for column in (counts, *np.unravel_index(found, shape))), strict=True)
+    return Counter({(f"v{v}", day, REGIONS[r], *rest): count for count, v, day, r, *rest in cells})
 
 
-def monitor_file(prefix: str = "bench", name: str = "bench") -> str:
+def monitor_file(prefix: str = "bench", name: str = "bench", *, weighted: bool = False) -> str:
+    """`weighted` adds weights and clusters."""
+    design = f"  weight: amount\n  weight_cap: {WEIGHT_CAP}\n  cluster: customer_id\n" * weighted
+    by_weight = ", weighted_false_negative_rate" * weighted
     return f"""\
 name: {name}
 maturity: 7d
@@ -143,7 +160,7 @@ predictions:
   version: model_version
   score: score
   threshold: 0.5
-labels:
+{design}labels:
   topic: {prefix}.labels
   id: case_id
   time: labelled_at
@@ -151,7 +168,7 @@ labels:
 cohorts:
   region: {{values: [{", ".join(REGIONS)}]}}
   age: {{edges: [40], names: [up_to_40, over_40]}}
-metrics: [false_negative_rate, false_positive_rate, precision, accuracy]
+metrics: [false_negative_rate, false_positive_rate, precision, accuracy{by_weight}]
 budgets:
   - {{metric: false_negative_rate, max: 0.12}}
 """

@@ -19,6 +19,7 @@ class Cost:
     cpu_seconds: float
     wall_seconds: float
     peak_bytes: int
+    compiling_seconds: float  # the part of the CPU that a JIT compiler's threads took
 
 
 def measure(command: list[str | Path], folder: Path, done: Callable[[], bool]) -> Cost:
@@ -37,12 +38,22 @@ def measure(command: list[str | Path], folder: Path, done: Callable[[], bool]) -
             cpu, memory = _usage(engine)
             peak = max(peak, memory)
             if finished:
-                return Cost(cpu, elapsed, peak)
+                return Cost(cpu, elapsed, peak, _compiling(engine))
     finally:
         with suppress(psutil.NoSuchProcess):
             for process in [*engine.children(recursive=True), engine]:
                 process.kill()
         engine.wait()
+
+
+def _compiling(engine: psutil.Process) -> float:
+    """Only Linux tells the names of threads."""
+    seconds = 0.0
+    for thread in engine.threads():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            if "CompilerThre" in Path(f"/proc/{engine.pid}/task/{thread.id}/comm").read_text():
+                seconds += thread.user_time + thread.system_time
+    return seconds
 
 
 def _usage(root: psutil.Process) -> tuple[float, int]:

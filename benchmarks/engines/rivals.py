@@ -19,15 +19,17 @@ from tests.services import Kafka
 SOURCES = Path(__file__).with_name("peers")
 HOME = Path(__file__).parents[2] / ".peers"
 
-# The serial collector spends the least CPU.
-JAVA = ["-Xms3g", "-Xmx8g", "-XX:+UseSerialGC", "-XX:MaxTenuringThreshold=1"]
+# The serial collector spends the least CPU. Compiler threads stay, so that their CPU can be read at the end.
+JAVA = ["-XX:+UseSerialGC", "-XX:MaxTenuringThreshold=1", "-XX:-UseDynamicNumberOfCompilerThreads"]
 JAVA += ["-XX:+UseTransparentHugePages"] if sys.platform == "linux" else []
+
+HEAP_BYTES_A_CASE = 280
 
 # Those that make their state durable by committing offsets, which the run then waits for.
 TRANSACTIONAL = {"quix", "kafka-streams"}
 
 
-def command(name: str) -> list[str | Path]:
+def command(name: str, cases: int) -> list[str | Path]:
     """Installs what is missing."""
     if name == "faust":
         return [sys.executable, SOURCES / "with_faust.py"]
@@ -35,7 +37,17 @@ def command(name: str) -> list[str | Path]:
         target = HOME / name
         maven = ["mvn", "-q", "-B", "-f", SOURCES / "kafka_streams/pom.xml", f"-Dpeer.target={target}"]
         subprocess.run([*maven, "compile", "dependency:copy-dependencies"], check=True, stdout=sys.stderr)
-        return ["java", *JAVA, "-cp", f"{target}/classes:{target}/dependency/*", "Job"]
+        # Room for all the state from the start, or each growth of the heap would cost a full collection.
+        heap = max(3_000, cases * HEAP_BYTES_A_CASE >> 20)
+        return [
+            "java",
+            f"-Xms{heap}m",
+            f"-Xmx{max(heap, 8_000)}m",
+            *JAVA,
+            "-cp",
+            f"{target}/classes:{target}/dependency/*",
+            "Job",
+        ]
     python = HOME / "engines/bin/python"
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", HOME / "engines"], check=True)

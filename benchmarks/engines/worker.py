@@ -7,7 +7,9 @@ from datetime import datetime
 from pathlib import Path
 from urllib.request import urlopen
 
-from benchmarks.engines.events import Cases, expected_counts, monitor_file
+import numpy as np
+
+from benchmarks.engines.events import WEIGHT_CAP, Cases, expected_counts, monitor_file
 from benchmarks.engines.measure import Cost, measure
 from tests.services import Kafka, free_port
 
@@ -19,14 +21,15 @@ OUTCOMES = {
 }
 
 
-def run(kafka: Kafka, prefix: str, cases: Cases, folder: Path) -> Cost:
+def run(kafka: Kafka, prefix: str, cases: Cases, folder: Path, *, weighted: bool) -> Cost:
     config, port, report = folder / "monitor.yaml", free_port(), {}
-    config.write_text(monitor_file(prefix))
+    name = f"{prefix}-weighted" if weighted else prefix
+    config.write_text(monitor_file(prefix, name, weighted=weighted))
     labelled = int(cases.has_label.sum())
 
     def done() -> bool:
         try:
-            with urlopen(f"http://127.0.0.1:{port}/api/v1/monitors/bench/report", timeout=60) as answer:
+            with urlopen(f"http://127.0.0.1:{port}/api/v1/monitors/{name}/report", timeout=60) as answer:
                 report.update(json.load(answer))
         except OSError:
             return False
@@ -50,7 +53,19 @@ def run(kafka: Kafka, prefix: str, cases: Cases, folder: Path) -> Cost:
         raise RuntimeError(
             f"the worker miscounted: {list(((expected - reported) + (reported - expected)).items())[:5]}"
         )
+    if weighted:
+        _check_weights(report, cases)
     return cost
+
+
+def _check_weights(report: dict, cases: Cases) -> None:
+    weight = np.minimum(cases.amount, WEIGHT_CAP)
+    for row in (row for row in report["cohorts"] if not row["cohort"]):
+        genuine = cases.has_label & (cases.genuine == 1) & (cases.version == int(row["version"][1:]))
+        rate = row["metrics"]["weighted_false_negative_rate"]
+        expected = weight[genuine & (cases.score < 0.5)].sum(), weight[genuine].sum()
+        if not np.allclose((rate["numerator"], rate["denominator"]), expected, rtol=1e-5):
+            raise RuntimeError(f"the worker's sums of weights are {rate}, and not {expected}")
 
 
 def _reported(report: dict) -> Counter:
