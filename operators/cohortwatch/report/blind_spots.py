@@ -87,7 +87,7 @@ def about_frame(monitor: Monitor, ledger: Ledger, frame: Frame, as_of: int | Non
         )
 
 
-def about_changes(snapshot: Snapshot, watches: Sequence[Watch], track: Track) -> Iterator[str]:
+def about_changes(snapshot: Snapshot, watches: Sequence[Watch], track: Track) -> Iterator[tuple[Watch, str]]:
     """A `changes` rule that cannot fire yet must not look like one that found nothing."""
     needed = SHORTEST_PAST + SHORTEST_CHANGE
     if not (track.whole or track.apart) or not any(len(s.history.mature.buckets) for s in track.sources):
@@ -96,11 +96,12 @@ def about_changes(snapshot: Snapshot, watches: Sequence[Watch], track: Track) ->
         part = part_with_a_past(snapshot, watch, track) if watch.metric is SCORE_DISTRIBUTION else track
         if watch.kind == "change" and (periods := timeline_for(snapshot, watch, part).periods - 1) < needed:
             finer = watch.daily and snapshot.monitor.bucket_us < DAY
-            yield (
+            spot = (
                 f"{track.sources[-1].version}: a change in {watch.metric.title} cannot be found yet. "
                 f"That takes {needed} whole {'days' if watch.daily else 'buckets'} of decisions in the last "
                 f"year, and there are {periods}.{' `per: bucket` uses shorter periods.' if finer else ''}"
             )
+            yield watch, spot
 
 
 def about_version(monitor: Monitor, cohorts: Sequence[CohortReport], has_flagged: bool) -> Iterator[str]:

@@ -104,6 +104,9 @@ class Reporter:
         outlooks = {name: outlook for name in pending if (outlook := outlook_of(snapshot, name))}
         cohorts |= {name: with_forecasts(cohorts[name], self._slots, each) for name, each in outlooks.items()}
         due, warnings = decision_due(snapshot), list(dict.fromkeys(_warnings(snapshot, cohorts)))
+        tracks = tracks_of(snapshot) if as_of is not None else []
+        too_early = [each for t in tracks for each in blind_spots.about_changes(snapshot, self._watches, t)]
+        spots = self._blind_spots(snapshot, cohorts, compared, [spot for _, spot in too_early])
         return Report(
             monitor=monitor.name,
             owner=monitor.owner,
@@ -129,13 +132,9 @@ class Reporter:
             ],
             forecast_records=[record for name, each in outlooks.items() for record in records_of(name, each)],
             history=past_findings(snapshot, incidents, signs.shown, findings),
-            blind_spots=list(
-                dict.fromkeys(
-                    [*warnings, *self._blind_spots(snapshot, cohorts, compared), *signs.blind_spots]
-                )
-            ),
+            blind_spots=list(dict.fromkeys([*warnings, *spots, *signs.blind_spots])),
             warnings=warnings,
-            rules=rules_of(monitor, self._watches),
+            rules=rules_of(monitor, self._watches, {watch for watch, _ in too_early}),
             served=served_cases(snapshot),
             intake=ledger.intake,
         )
@@ -169,7 +168,11 @@ class Reporter:
         return by_watch
 
     def _blind_spots(
-        self, snapshot: Snapshot, cohorts: dict[str, list[CohortReport]], compared: Sequence[Compared]
+        self,
+        snapshot: Snapshot,
+        cohorts: dict[str, list[CohortReport]],
+        compared: Sequence[Compared],
+        too_early: Sequence[str],
     ) -> Iterator[str]:
         monitor = self._monitor
         for name, rows in cohorts.items():
@@ -179,8 +182,7 @@ class Reporter:
                 yield from blind_spots.about_version(monitor, rows, has_flagged)
                 yield from about_ranks(snapshot.source(name))
                 yield from about_narrow_scores(snapshot, name)
-        for track in tracks_of(snapshot) if snapshot.as_of is not None else ():
-            yield from blind_spots.about_changes(snapshot, self._watches, track)
+        yield from too_early
         for each in compared:
             if each.comparison.challenger in cohorts and snapshot.is_live(each.comparison.challenger):
                 yield from each.blind_spots

@@ -272,6 +272,7 @@ class Rule(Record, frozen=True, kw_only=True):
     across: str | None  # the dimension of a gap
     cohort: Cohort | None  # the only one that a budget is for
     owner: str
+    lacks_past: bool = False  # a change that cannot be found yet
 
 
 class Served(Record, frozen=True, kw_only=True):

@@ -1,6 +1,6 @@
 """Which rules ran and on how many cases, so that "nothing was found" can be told from "nothing was asked"."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from cohortwatch.detection.watches import Watch
 from cohortwatch.history.counts import History
@@ -14,7 +14,7 @@ from cohortwatch.monitor.spec import Monitor
 from cohortwatch.report.model import Rule, Served
 
 
-def rules_of(monitor: Monitor, watches: Sequence[Watch]) -> list[Rule]:
+def rules_of(monitor: Monitor, watches: Sequence[Watch], lacking_past: Container[Watch]) -> list[Rule]:
     names = monitor.cohort_slots.names
     return [
         Rule(
@@ -25,6 +25,7 @@ def rules_of(monitor: Monitor, watches: Sequence[Watch]) -> list[Rule]:
             across=watch.across,
             cohort=names[watch.slots[0]] if watch.kind == "budget" and len(watch.slots) == 1 else None,
             owner=watch.owner,
+            lacks_past=watch in lacking_past,
         )
         for watch in watches
     ]

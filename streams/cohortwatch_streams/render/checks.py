@@ -74,8 +74,7 @@ def _outcome(report: Report, rule: Rule, rows: _Rows) -> tuple[State, str]:
     rates = [row.metrics[rule.metric] for row in rows.everyone if rule.metric in row.metrics]
     if not rows.everyone or (rates and all(rate.estimate is None for rate in rates)):
         return "not checked", "No case has the label that it needs."
-    too_early = f"a change in {metric.title} cannot be found yet"
-    if rule.kind == "change" and any(too_early in spot for spot in report.blind_spots):
+    if rule.lacks_past:
         return "not checked", "There is too little past to compare with."
     if at_risk := list(_at_risk(rule, _governed(metric, rule, rows.lacking))):
         return "at risk", f"Missing labels could break it {_where(at_risk)}."
