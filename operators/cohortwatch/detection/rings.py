@@ -19,7 +19,8 @@ _ONE_DAY_GIVES = 0.25  # of the evidence that a finding needs, at face value
 _ONE_DAY_GIVES_AT_LEAST = 3.0  # log wealth, as a window from a model's first day needs little
 _HIDDEN_RING = 10  # cases that may fail together without swelling a day's count enough to show
 _RARE = 4  # days in one window; more bad days than that are a pattern, or show as dispersion
-# These three were set by simulation.
+# These were set by simulation.
+_ON_TOP = 0.25  # of a presumed dispersion's log, beside damped days: both allow for the same rings
 _LEEWAY = 3.0  # log wealth
 _WELL_KNOWN = 120  # periods
 _SMALL_RINGS = 3.5  # dispersion
@@ -48,7 +49,9 @@ def credit_for(windows: Windows, timeline: Timeline, log_weights: Floats, levels
 
     evidence = each.subjects.total * per_harm + each.subjects.size * per_case
     credit = np.clip(1 - ratio(_sums_of_the_largest(suspect, window, len(mean)), evidence, 1.0), 0.0, 1.0)
-    return np.asarray(credit / np.maximum(each.dispersion, presumed(each.ends - 1))).reshape(shape)
+    at_first = presumed(each.ends - 1)
+    credit /= np.maximum(each.dispersion, at_first**_ON_TOP)
+    return np.asarray(np.minimum(credit, 1 / at_first)).reshape(shape)
 
 
 def leeway_at(windows: Windows) -> Floats:

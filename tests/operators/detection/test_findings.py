@@ -185,6 +185,12 @@ def test_one_bad_day_or_a_daily_wobble_is_no_change(rng):
     assert not findings(claims_monitor(maturity="7d", **study.CHANGE), counts)
 
 
+def test_a_model_that_is_bad_from_the_start_is_found_in_three_days(rng):
+    monitor = claims_monitor(budgets=[{"metric": FNR, "max": 0.12}])
+    runs = (study.incidents(monitor, observed(outcomes(rng, traffic(rng, 9), 0.3))) for _ in range(15))
+    assert np.median([min(study.day_of(each, each.episode.opened) for each in run) for run in runs]) <= 3
+
+
 def test_healthy_years_are_rarely_accused(rng):
     monitor = claims_monitor(**study.EVERY_RULE)
     assert sum(bool(study.incidents(monitor, study.shifting_mix(rng))) for _ in range(40)) <= 2
