@@ -14,7 +14,7 @@ import numpy as np
 from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.excess import Sample
 from cohortwatch.confidence.wealth import Bools, Floats
-from cohortwatch.detection.opening import Search, first_excesses, shortest_window, strongest_starts
+from cohortwatch.detection.opening import Search, first_excesses, periods_between, shortest_window
 from cohortwatch.detection.recovery import Trouble, recoveries
 from cohortwatch.detection.timeline import NEVER, Spans, Timeline
 from cohortwatch.detection.windows import Counts, Question, Sums, Windows
@@ -172,11 +172,16 @@ def _judged(labelled: Counts, worst: Counts, has_labels: Bools, periods: Bools) 
 def _clearest(sums: Sums, timeline: Timeline, rows: Ints, origins: Ints, opening: Spans, last: Ints) -> Spans:
     """Up to the last period, unless the evidence has since fallen below what opened the episode."""
     onsets, opened = opening
-    later = np.minimum(opened[:, None] + np.arange((last - opened).max() + 1), last[:, None])
-    windows = Windows(sums, rows[:, None], onsets[:, None], later)
-    strength = windows.best * windows.dispersion
+    later = periods_between(opened, last)
+    strength = _at_face_value(Windows(sums, rows[:, None], onsets[:, None], later))
     ends = np.where(strength[:, -1] >= _STILL_CLEAR * strength[:, 0], last, opened + strength.argmax(axis=1))
     if sums.question.stop:
         return Spans(onsets, ends)
-    latest_starts = np.maximum(onsets, ends - shortest_window(sums.question))
-    return Spans(strongest_starts(sums, timeline, rows, origins, latest_starts, ends)[0][:, 0], ends)
+    starts = periods_between(origins, np.maximum(onsets, ends - shortest_window(sums.question)))
+    evidence = _at_face_value(Windows(sums, rows[:, None], starts, ends[:, None]))
+    strength = np.where(evidence > 0, evidence + timeline.log_weights[starts], -np.inf)
+    return Spans(starts[np.arange(len(rows)), strength.argmax(axis=1)], ends)
+
+
+def _at_face_value(windows: Windows) -> Floats:
+    return windows.best * windows.dispersion

@@ -82,7 +82,7 @@ def first_excesses(sums: Sums, timeline: Timeline, search: Search, last: int) ->
         rows, ends = rows[chosen[0]], ends[chosen]
         if not len(rows):
             continue
-        starts, log_weights = strongest_starts(sums, timeline, rows, origins[rows], ends - shortest, ends)
+        starts, log_weights = _strongest_starts(sums, timeline, rows, origins[rows], ends - shortest, ends)
         tests = _Tests(Windows(sums, rows[:, None], starts, ends[:, None]), log_weights, levels[rows])
         if sums.question.stop:
             found.set_first(*_stops(tests, timeline, coarse[chosen], hopeful[chosen]))
@@ -92,18 +92,23 @@ def first_excesses(sums: Sums, timeline: Timeline, search: Search, last: int) ->
     return found
 
 
-def strongest_starts(
+def periods_between(first: Ints, last: Ints) -> Ints:
+    """By row, those from its first to its last. A row that has fewer than another repeats its last."""
+    return np.minimum(first[:, None] + np.arange((last - first).max() + 1), last[:, None])
+
+
+def _strongest_starts(
     sums: Sums, timeline: Timeline, rows: Ints, first: Ints, last: Ints, ends: Ints
 ) -> tuple[Ints, Floats]:
     """For each end, the strongest starts from `first` to `last` in order, and their log weights.
 
     Where there are too few, the rest have no weight.
     """
-    periods = np.arange(first.min(), last.max() + 1)
-    starts = np.clip(periods, first[:, None], last[:, None])
-    log_weights = np.where(starts == periods, timeline.log_weights[periods], -np.inf)
+    starts = periods_between(first, last)
+    is_new = np.diff(starts, axis=1, prepend=-1) > 0
+    log_weights = np.where(is_new, timeline.log_weights[starts], -np.inf)
     strength = Windows(sums, rows[:, None], starts, ends[:, None]).best + log_weights
-    each, kept = np.arange(len(rows))[:, None], min(_STARTS_SUMMED, len(periods))
+    each, kept = np.arange(len(rows))[:, None], min(_STARTS_SUMMED, starts.shape[1])
     chosen = np.sort(np.argpartition(-strength, kept - 1, axis=1)[:, :kept], axis=1)
     chosen = chosen[each, np.argsort(-strength[each, chosen], axis=1, kind="stable")]
     return starts[each, chosen], log_weights[each, chosen]

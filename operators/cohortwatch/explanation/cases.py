@@ -6,16 +6,15 @@ from itertools import chain
 import numpy as np
 
 from cohortwatch.aggregates.declarations import Cases
-from cohortwatch.aggregates.ledger import ARCHIVE, AWAITED, SILENT, UNOBSERVED, Ints
+from cohortwatch.aggregates.ledger import ARCHIVE, AWAITED, SILENT, UNOBSERVED
 from cohortwatch.confidence.wealth import Floats
 from cohortwatch.errors import BadInput
+from cohortwatch.explanation.standing import Standing
 from cohortwatch.explanation.values import among_the_lowest, labels_by_age, values_of
 from cohortwatch.history.frame import FOREVER
 from cohortwatch.history.lineage import within
 from cohortwatch.history.snapshot import Snapshot
-from cohortwatch.history.trust import ANY_CLASS
 from cohortwatch.instants import from_datetime
-from cohortwatch.join.order import Histories
 from cohortwatch.mapping.facts import Rows, VersionCodes
 from cohortwatch.mapping.texts import Mask
 from cohortwatch.monitor.metrics import SCORE_DISTRIBUTION, SHARE_OF_CASES, Metric, catalogue
@@ -28,11 +27,12 @@ class Behind:
 
     metric: Metric
     tolerated: float | None  # the harm of the budget or the reference
+    reweighted: bool  # labels are uneven, and not by design
     cases: Cases
     value: Floats  # what each adds to the numerator, for a weight of 1; NaN outside the denominator
     harm: Floats  # the same from 0 to 1, and higher in the direction of the finding
     weight: Floats  # what it adds to the denominator
-    stands_for: Floats  # 1/chance
+    stands_for: Floats  # the cases that each is taken for in an estimate, beyond its weight
 
     def __getitem__(self, rows: Rows) -> "Behind":
         columns = ("cases", "value", "harm", "weight", "stands_for")
@@ -61,6 +61,7 @@ class Finder:
                 f"finding {finding.id} is a forecast from scores: it has no cases until labels come"
             )
         self._metric, self._slot = metrics[finding.metric], monitor.cohort_slots.names.index(finding.cohort)
+        self._standing = Standing(snapshot, cases, codes, self._metric, self._slot)
 
     def of_a_rule(self) -> Behind:
         finding, reference = self._finding, self._finding.reference
@@ -77,7 +78,7 @@ class Finder:
             rows = self._in_view(challenger)
             return self._behind(rows, self._values(challenger, rows), None, rising=metric.better == "lower")
         theirs = self._in_view(incumbent)
-        paired, rows = self._partners(theirs, challenger)
+        paired, rows = self._standing.partners(theirs, challenger)
         more = self._values(challenger, rows) - self._values(incumbent, theirs[paired])
         gain = more if metric.better == "higher" else -more
         return self._behind(rows, gain, 0, rising=False, ends=(-metric.span, metric.span))
@@ -93,27 +94,28 @@ class Finder:
     ) -> Behind:
         low, high = ends or (self._metric.low, self._metric.high)
         best, worst = (low, high) if rising else (high, low)
-        cases, stands_for = self._cases[rows], np.ones(len(rows))
-        if self._metric.basis == "labels" and (chance := cases.predictions.chance) is not None:
-            np.divide(1, chance, out=stands_for, where=chance > 0)
+        cases, kept = self._cases[rows], self._standing.kept(rows)
+        reweighted = bool(((kept > 0) & (kept < 1)).any())
+        stands_for = np.where(kept > 0, self._standing.per_label(rows) if reweighted else 1.0, 0.0)
         return Behind(
             metric=self._metric,
             tolerated=None if level is None else (level - best) / (worst - best),
+            reweighted=reweighted,
             cases=cases,
             value=value,
             harm=(value - best) / (worst - best),
             weight=self._weights(rows, value),
-            stands_for=stands_for,
+            stands_for=stands_for if self._metric.weighted else stands_for * self._standing.per_draw(rows),
         )
 
     def _of_version(self, counts: VersionCounts | Finding) -> tuple[Rows, Floats]:
         """All its cases if the finding counts so many, and otherwise those that were acted on."""
         everything = self._in_view(counts.version)
-        served, buckets = np.ones(len(everything), np.bool_), self._buckets(everything)
+        served, buckets = np.ones(len(everything), np.bool_), self._standing.buckets(everything)
         for shadowing in self._snapshot.source(counts.version).shadowing:
             # In the bucket in which it took over, it served the ids that the other did not score.
             alone = np.ones(len(everything), np.bool_)
-            alone[self._partners(everything, shadowing.served)[0]] = False
+            alone[self._standing.partners(everything, shadowing.served)[0]] = False
             served &= ~within(shadowing.spans, buckets) | (alone & (buckets == shadowing.handover))
         # A shadow's own finding is about cases of which none was acted on.
         for rows in (everything, everything[served]) if served.any() else (everything,):
@@ -136,7 +138,7 @@ class Finder:
 
     def _values(self, version: str, rows: Rows) -> Floats:
         snapshot, cases = self._snapshot, self._cases[rows]
-        label = np.where(self._silence_says_nothing(version, rows), UNOBSERVED, cases.label)
+        label = np.where(self._standing.silence_says_nothing(version, rows), UNOBSERVED, cases.label)
         if self._finding.age:
             label = np.where(label == UNOBSERVED, label, labels_by_age(snapshot, self._finding, cases))
         else:
@@ -148,35 +150,10 @@ class Finder:
     def _weights(self, rows: Rows, value: Floats) -> Floats:
         if self._metric.weighted:
             amounts = self._cases.predictions.column("weight")[rows].astype(np.float64)
-            return np.asarray(np.minimum(amounts, self._snapshot.monitor.predictions.weight_cap or 0))
+            return np.minimum(
+                amounts, self._snapshot.monitor.predictions.weight_cap or 0
+            ) * self._standing.per_draw(rows)
         return np.where(value == 0, 1, 1 / self._metric.weight_of_zero)
-
-    def _silence_says_nothing(self, version: str, rows: Rows) -> Mask:
-        source, cases, buckets = self._snapshot.source(version), self._cases[rows], self._buckets(rows)
-        if source.trust is None or self._metric.basis != "labels" or not len(rows):
-            return np.zeros(len(rows), np.bool_)
-        acted = cases.predictions.predicted.astype(np.int64)
-        for shadowing in source.shadowing:
-            theirs = np.full(len(rows), ANY_CLASS)
-            paired, partners = self._partners(rows, shadowing.served)
-            theirs[paired] = self._cases.predictions.predicted[partners]
-            acted = np.where(within(shadowing.spans, buckets), theirs, acted)
-        if not self._metric.counts:
-            acted[:] = ANY_CLASS
-        slots = np.full(len(rows), self._slot)
-        allowances = source.trust.allowances(buckets, slots, acted, cases.label, one_class=False)
-        return np.asarray((cases.label == SILENT) & allowances.unobserved)
-
-    def _partners(self, rows: Rows, version: str) -> tuple[Rows, Rows]:
-        """Which of the rows have an id that the version scored too, and its cases of them."""
-        facts = self._cases.predictions
-        theirs = np.flatnonzero(facts.version == self._codes.of(version))
-        paired, found = Histories(facts[theirs]).find(facts[rows])
-        return paired, theirs[found]
-
-    def _buckets(self, rows: Rows) -> Ints:
-        size = self._snapshot.frame.bucket
-        return self._cases.predictions.time[rows] // size * size
 
 
 def _rate(counts: Finding | Reference) -> float:

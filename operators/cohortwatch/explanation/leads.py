@@ -17,7 +17,7 @@ from cohortwatch.report.model import Record
 class Quotient(Record, frozen=True, kw_only=True):
     numerator: int | float
     denominator: int | float
-    estimate: float | None  # each case stands for 1/chance, where there is one
+    estimate: float | None  # weighted for logged chances and for uneven labels, as the report's are
 
 
 class Slice(Quotient, frozen=True, kw_only=True):

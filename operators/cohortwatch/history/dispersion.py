@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from cohortwatch.aggregates.histogram import run_starts
 from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.sums import running
-from cohortwatch.confidence.wealth import Floats
-from cohortwatch.history.variogram import Blocks, Dispersion, Spread, mean_and_variance
+from cohortwatch.confidence.wealth import Bools, Floats, ratio
+from cohortwatch.history.variogram import Blocks, Differences, Dispersion, Spread, mean_and_variance
 from cohortwatch.instants import DAY
 from cohortwatch.monitor.cohorts import EVERYONE
 
@@ -32,8 +32,8 @@ _FAR = 3  # from this distance on, two days seldom share a ring
 _THREE_DAY_RINGS = 2.2  # large ones make far days differ this many times as much as neighbours
 
 _DAYS_A_TERM = 21  # seven days' squares make a week's, and three weeks that overlap are worth one term
-_WEEKLY_OUTLIER = 5.0  # times the usual squared difference
-_SLIGHT_IN_WEEKS, _LIKELY_IN_WEEKS = 1.2, 0.6  # a spread, and a share of its margin
+_WEEKLY_OUTLIER = 4.0  # times the spread of a typical cohort
+_LIKELY_IN_WEEKS = 0.3  # of the margin that would make it evident
 _UNSEEN = 3.5  # neighbouring weeks share such rings, which add this many times as much to a long sum as shows
 # More than this is no ring, but a real rate that moves at a high volume, and must not hide a breach.
 _MOST_FROM_WEEKS = 2 * LARGE_RING
@@ -117,35 +117,36 @@ def _days_before(dates: Ints, distance: int) -> Ints:
 
 
 def _with_weeks(by_days: Dispersion, days: Blocks, dates: Ints) -> Dispersion:
-    """Rings that last a week hardly show between days, but do between one week and the next."""
-    daily = np.median(by_days.likely, axis=0)
-    weeks = _between_weeks(days, dates)
-    lasting = np.minimum(daily + _UNSEEN * (weeks.common - daily), _MOST_FROM_WEEKS)
-    # One cohort alone may have a real incident.
-    showing = weeks.without_the_highest > _SLIGHT_IN_WEEKS + _LIKELY_IN_WEEKS * weeks.common_margin
-    likely = np.maximum(by_days.likely, lasting * showing)
-    evident = (by_days.evident > 1) | (weeks.common > 1 + weeks.common_margin)
-    return Dispersion(likely, np.where(evident, likely, 1.0))
+    """Rings that last a week hardly show between days, but do between one week and the next.
 
-
-def _between_weeks(days: Blocks, dates: Ints) -> Spread:
-    """Of each seven days and the seven before (Allan, 1966).
-
-    A release moves all cohorts from one week to the next, so only what each does apart from them counts.
+    So do a release, which moves all cohorts together, and an incident, which moves a few. Rings are what
+    is left: most cohorts move, each in its own way.
     """
-    week_before, week_began = _days_before(dates, 7), np.searchsorted(dates, dates - 7, "right")
-    difference, expected = (
-        sums[:, 1:] - sums.take(week_began, 1) for sums in map(running, days.own_differences(week_before))
+    week_before = _days_before(dates, 7)
+    whole, apart = (
+        _between_weeks(days, dates, each(week_before)) for each in (days.differences, days.own_differences)
     )
+    own, terms, margin = np.minimum(whole.own, apart.own), apart.own_terms, apart.common_margin
+    typical = _under_the_median(own, terms > terms.max(axis=0) / 2)
+    weekly = ratio((np.minimum(own, _WEEKLY_OUTLIER * typical) * terms).sum(axis=0), terms.sum(axis=0))
+    daily = np.median(by_days.likely, axis=0)
+    lasting = np.minimum(daily + _UNSEEN * (weekly - daily), _MOST_FROM_WEEKS)
+    likely = np.maximum(by_days.likely, lasting * (typical > 1 + _LIKELY_IN_WEEKS * margin))
+    return Dispersion(likely, np.where((by_days.evident > 1) | (typical > 1 + margin), likely, 1.0))
 
-    squares, terms = difference**2 / _DAYS_A_TERM, days.so_far(expected) / _DAYS_A_TERM
-    outlier, usual = _WEEKLY_OUTLIER * (expected + 1) / _DAYS_A_TERM, np.ones(len(days.looks))
-    # What is usual rises with each round if many weeks differ, and stays if only an incident's edges do.
-    for _ in range(3):
-        most = outlier * np.maximum(usual, 1.0).take(days.latest_look[1:])
-        weeks = days.spread(days.so_far(np.minimum(squares, most)), terms)
-        usual = weeks.without_the_highest
-    return weeks
+
+def _between_weeks(days: Blocks, dates: Ints, from_a_week_before: Differences) -> Spread:
+    """Of each seven days and the seven before (Allan, 1966)."""
+    began = np.searchsorted(dates, dates - 7, "right")
+    difference, expected = (sums[:, 1:] - sums.take(began, 1) for sums in map(running, from_a_week_before))
+    return days.spread(days.so_far(difference**2) / _DAYS_A_TERM, days.so_far(expected) / _DAYS_A_TERM)
+
+
+def _under_the_median(values: Floats, counted: Bools) -> Floats:
+    """Over the slots: the highest value that over half of the others reach. It is 0 where none counts."""
+    middle = np.maximum(counted.sum(axis=0) - 2, 0) // 2
+    ranked = np.sort(np.where(counted, values, np.inf), axis=0)
+    return np.where(counted.any(axis=0), ranked[middle, np.arange(len(middle))], 0.0)
 
 
 def _between_days(days: Blocks, dates: Ints) -> Dispersion:

@@ -44,14 +44,6 @@ class Spread(NamedTuple):
     def common_margin(self) -> Floats:
         return _margin(self.common_terms, _EVIDENT)
 
-    @property
-    def without_the_highest(self) -> Floats:
-        """`common`, without the slot that raises it most."""
-        excess = (self.own - 1) * self.own_terms
-        highest = excess.argmax(axis=0), np.arange(excess.shape[1])
-        terms = self.own_terms.sum(axis=0) - self.own_terms[highest]
-        return 1 + ratio(excess.sum(axis=0) - excess[highest], terms)
-
     def by_slot(self) -> Dispersion:
         """A slot has the dispersion of all slots together, unless its own is evidently another."""
         own_margin = _margin(self.own_terms, _EVIDENT_IN_ONE)

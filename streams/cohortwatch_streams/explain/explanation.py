@@ -137,6 +137,11 @@ def _notes(
             f"These cases give {counts.numerator:,.10g} of {counts.denominator:,.10g}, and the finding has "
             f"{finding.numerator:,.10g} of {finding.denominator:,.10g}. {cause}"
         )
+    if behind.reweighted:
+        yield (
+            "Labels are uneven, so each labelled case stands for the others with its cohorts and decision. "
+            "Any other field that decides which cases get a label can pass for a lead."
+        )
     if restating:
         yield f"Not searched, as they restate the score, the decision or the label: {', '.join(restating)}."
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.study import findings as study
+from benchmarks.study.traffic import STUDY, in_rings
 from benchmarks.study.world import (
     FNR,
     START,
@@ -189,6 +190,24 @@ def test_a_model_that_is_bad_from_the_start_is_found_in_three_days(rng):
     monitor = claims_monitor(budgets=[{"metric": FNR, "max": 0.12}])
     runs = (study.incidents(monitor, observed(outcomes(rng, traffic(rng, 9), 0.3))) for _ in range(15))
     assert np.median([min(study.day_of(each, each.episode.opened) for each in run) for run in runs]) <= 3
+
+
+def test_an_early_incident_in_one_of_three_cohorts_is_not_taken_for_rings(rng):
+    monitor = claims_monitor(budgets=[{"metric": FNR, "max": 0.15}])
+    miss = np.where((np.arange(30)[:, None] >= 14) & (np.arange(8) == 0), 0.45, 0.1)
+    for _ in range(10):
+        cases = traffic(rng, 30, 1_000, np.append(np.full(3, 1 / 3), np.zeros(5)))
+        found = findings(monitor, observed(outcomes(rng, cases, miss, 0.15)))
+        assert {"region": "r0"} in [finding.cohort for finding in found]
+
+
+def test_a_finding_shows_a_window_that_is_beyond_its_limit(rng):
+    monitor = claims_monitor(budgets=[{"metric": FNR, "max": 0.15}])
+    runs = (
+        in_rings(rng, STUDY, 70, 8, STUDY.struck(70, 50, factor=2.8, region=slice(None))) for _ in range(20)
+    )
+    found = [finding for truth in runs for finding in findings(monitor, observed(truth))]
+    assert len(found) > 10 and all(finding.estimate > 0.2 for finding in found)
 
 
 def test_healthy_years_are_rarely_accused(rng):
