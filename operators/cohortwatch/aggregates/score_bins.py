@@ -12,7 +12,7 @@ from cohortwatch.aggregates.ledger import Ints
 
 # Stored counts depend on all of these.
 _PER_LOGIT, _LOWEST_LOGIT, _HIGHEST_LOGIT = 6, -40, 17  # single precision has nothing between that and 1
-_NEAR_A_HALF = ((1 / 2, 18), (1 / 8, 136))  # within so many logits of it, so many more bins to a logit
+_NEAR_A_HALF = ((1 / 2, 18), (1 / 8, 168))  # within so many logits of it, so many more bins to a logit
 # From 1 on, the bins in each doubling of the score. They are even within it.
 _PER_DOUBLING = [8, 16, 32, 64, 64, 64, 64, 128, 256, 512, *[64] * 40]
 _LAST = 4095  # from about 10^15 on
@@ -39,7 +39,7 @@ def bins_of(scores: NDArray[np.floating]) -> NDArray[np.int16]:
     """In the order of the scores.
 
     >>> bins_of(np.array([-3.0, 0.0, 0.5, 0.501, 0.51, 1.0, 700.0, 701.0], np.float32)).tolist()
-    [-411, 0, 267, 267, 273, 395, 1279, 1280]
+    [-419, 0, 271, 271, 278, 403, 1287, 1288]
     """
     size = np.abs(scores)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -53,7 +53,7 @@ def bins_of(scores: NDArray[np.floating]) -> NDArray[np.int16]:
 def scores_at(places: NDArray[np.floating] | Ints) -> NDArray[np.float64]:
     """The score at which a bin begins or, for a fraction, that far into it.
 
-    >>> scores_at(np.array([-411, 267, 273.5, 395, 1279])).round(2).tolist()
+    >>> scores_at(np.array([-419, 271, 278.5, 403, 1287])).round(2).tolist()
     [-3.12, 0.5, 0.51, 1.0, 700.0]
     """
     size = np.where(places > 0, places, 1.0 - places)
