@@ -1,7 +1,6 @@
 """What a source wraps around an event's own fields."""
 
 from dataclasses import dataclass, field
-from itertools import compress
 from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
@@ -119,7 +118,7 @@ class Debezium(Envelope):
         ignored = ("t", "m") if isinstance(self.source, LabelInput) else ("t", "m", "d")
         logged = self._log_times(messages)
         changed: list[int | None] = [None] * len(messages)
-        for position in compress(range(len(messages)), (op not in ("c", "r") for op in operations)):
+        for position in [at for at, operation in enumerate(operations) if operation not in ("c", "r")]:
             if operations[position] in ignored:
                 opened.ignored.append(position)
             elif operations[position] not in ("u", "d"):
@@ -137,10 +136,12 @@ class Debezium(Envelope):
         """By the first clock that each message has."""
         times: list[int | None] = [None] * len(messages)
         for keys, unit in self._CLOCKS.items():
-            times = [
-                time or (ticks * unit if type(ticks) is int and EARLIEST <= ticks * unit < 2**62 else None)
-                for time, ticks in zip(times, pluck(messages, keys), strict=True)
-            ]
+            clock = [] if all(times) else pluck(messages, keys)
+            if any(clock):
+                times = [
+                    time or (tick * unit if type(tick) is int and EARLIEST <= tick * unit < 2**62 else None)
+                    for time, tick in zip(times, clock, strict=True)
+                ]
         return times
 
 

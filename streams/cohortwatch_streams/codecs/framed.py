@@ -28,23 +28,26 @@ class FramedCodec:
         self._codec = lru_cache(1000)(self._open)
 
     def __call__(self, payloads: Sequence[bytes]) -> Decoded:
+        heads, bodies = [each[:_HEAD] for each in payloads], [each[_HEAD:] for each in payloads]
+        if heads and heads.count(heads[0]) == len(heads):
+            return self._decode(heads[0], bodies)
         by_head: dict[bytes, list[int]] = defaultdict(list)
-        for position, payload in enumerate(payloads):
-            by_head[payload[:_HEAD]].append(position)
+        for position, head in enumerate(heads):
+            by_head[head].append(position)
 
         decoded = Decoded([None] * len(payloads), {})
         for head, positions in by_head.items():
-            try:
-                documents, faults = self._codec(head)([payloads[at][_HEAD:] for at in positions])
-            except Unreadable as cause:
-                decoded.faults.update(dict.fromkeys(positions, str(cause)))
-                continue
-            if len(by_head) == 1:
-                return Decoded(documents, faults)
+            documents, faults = self._decode(head, [bodies[at] for at in positions])
             for position, document in zip(positions, documents, strict=True):
                 decoded.documents[position] = document
             decoded.faults.update({positions[index]: cause for index, cause in faults.items()})
         return decoded
+
+    def _decode(self, head: bytes, bodies: list[bytes]) -> Decoded:
+        try:
+            return self._codec(head)(bodies)
+        except Unreadable as cause:
+            return Decoded([None] * len(bodies), dict.fromkeys(range(len(bodies)), str(cause)))
 
     def _open(self, head: bytes) -> Codec:
         if len(head) < _HEAD or head[0] != 0:

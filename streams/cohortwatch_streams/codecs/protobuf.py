@@ -42,15 +42,20 @@ def schema_codec(schema: Schema, shape: Shape) -> Codec:
         return parse
 
     @cache
-    def fields(descriptor: Any) -> list[tuple[str, Any]]:
-        """By the name in the schema, or the one that Protobuf's JSON form gives it."""
-        if shape.names is None:
-            return [(field.name, field) for field in descriptor.fields]
-        return [
-            (name, field)
-            for field in descriptor.fields
-            for name in {field.name, field.json_name} & shape.names
-        ]
+    def fields(descriptor: Any) -> tuple[list[tuple[str, str]], list[tuple[str, Any]]]:
+        """The wanted ones: those that are read as they stand, with their attributes; and the others.
+
+        They go by the name in the schema, or the one that Protobuf's JSON form gives it.
+        """
+        plain, others = [], []
+        for field in descriptor.fields:
+            for name in [field.name] if shape.names is None else {field.name, field.json_name} & shape.names:
+                # A plain proto3 field is left off the wire when it is 0 or false, which is still a value.
+                if field.has_presence or field.is_repeated or field.enum_type:
+                    others.append((name, field))
+                else:
+                    plain.append((name, field.name))
+        return plain, others
 
     def record(message: Any, depth: int) -> Any:
         if depth > limits.NESTING:
@@ -58,12 +63,12 @@ def schema_codec(schema: Schema, shape: Shape) -> Codec:
         descriptor = message.DESCRIPTOR
         if special := _VALUES.get(descriptor.full_name):
             return special(message)
-        # A plain proto3 field is left off the wire when it is 0 or false, which is still a value.
-        return {
-            name: value(getattr(message, field.name), field, depth)
-            for name, field in fields(descriptor)
-            if not field.has_presence or message.HasField(field.name)
-        }
+        plain, others = fields(descriptor)
+        document = {name: getattr(message, attribute) for name, attribute in plain}
+        for name, field in others:
+            if not field.has_presence or message.HasField(field.name):
+                document[name] = value(getattr(message, field.name), field, depth)
+        return document
 
     def value(held: Any, field: Any, depth: int) -> Any:
         if not field.is_repeated:
