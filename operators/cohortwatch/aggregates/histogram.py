@@ -48,18 +48,21 @@ def occurrences(keys: Ints) -> Histogram:
 
 
 def sum_by_key(keys: Ints, amounts: Ints) -> Histogram:
-    return _summed(*_sorted(keys), amounts)
+    ordered, order = _sorted(keys)
+    starts = run_starts(ordered)
+    sums = np.add.reduceat(amounts.take(order), starts)
+    filled = sums != 0
+    return Histogram(ordered[starts[filled]], sums[filled])
 
 
 def total(histograms: Sequence[Histogram]) -> Histogram:
     if len(histograms) == 1:
         return histograms[0]
-    keys, amounts = map(np.concatenate, zip(*histograms, strict=True))
-    if 2 * max(len(each.keys) for each in histograms) < len(keys):
-        return sum_by_key(keys, amounts)
-    # Most keys are in order already, and a stable sort only merges the others in.
-    order = np.argsort(keys, kind="stable")
-    return _summed(keys[order], order, amounts)
+    *others, longest = sorted(histograms, key=lambda each: len(each.keys))
+    # A long history is not sorted again for a few small changes: their sum is merged into it.
+    if len(others) > 1 and len(longest.keys) > sum(len(each.keys) for each in others):
+        others = [total(others)]
+    return sum_by_key(*map(np.concatenate, zip(longest, *others, strict=True)))
 
 
 def _sorted(keys: NDArray[np.integer]) -> tuple[NDArray[Any], NDArray[np.intp]]:
@@ -67,20 +70,14 @@ def _sorted(keys: NDArray[np.integer]) -> tuple[NDArray[Any], NDArray[np.intp]]:
 
     `sort` is much faster than `argsort`, so where there is room a key carries its row in its low bits.
 
-    >>> [[part.tolist() for part in _sorted(np.array([far, -3, 5]))] for far in (7, 2**62)]
-    [[[-3, 5, 7], [1, 2, 0]], [[-3, 5, 4611686018427387904], [1, 2, 0]]]
+    >>> [[part.tolist() for part in _sorted(np.array([far, 5, -3]))] for far in (7, 2**62)]
+    [[[-3, 5, 7], [2, 1, 0]], [[-3, 5, 4611686018427387904], [2, 1, 0]]]
     """
     row_bits = len(keys).bit_length()
-    if not len(keys) or (int(keys.max()) - (least := int(keys.min()))).bit_length() + row_bits > 63:
+    nearly_in_order = np.count_nonzero(keys[1:] < keys[:-1]) <= 1
+    if nearly_in_order or (int(keys.max()) - (least := int(keys.min()))).bit_length() + row_bits > 63:
         order = np.argsort(keys, kind="stable")
         return keys[order], order
     tagged = (keys - least).astype(np.int64, copy=False) << row_bits | np.arange(len(keys))
     tagged.sort()
     return (tagged >> row_bits).astype(keys.dtype, copy=False) + least, tagged & (1 << row_bits) - 1
-
-
-def _summed(ordered: Ints, order: NDArray[np.intp], amounts: Ints) -> Histogram:
-    starts = run_starts(ordered)
-    sums = np.add.reduceat(amounts.take(order), starts)
-    filled = sums != 0
-    return Histogram(ordered[starts[filled]], sums[filled])

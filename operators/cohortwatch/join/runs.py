@@ -11,6 +11,7 @@ from cohortwatch.mapping.facts import F, Rows
 # Each run is at least this many times the next. More means fewer runs to search, and more copying.
 _RATIO = 4
 _MERGED_AT_ONCE = 30_000  # they then stay in the processor's cache
+_SEARCHED_AT_ONCE, _STRIDE = 16_000, 32
 
 
 class SortedRuns(Generic[F]):
@@ -44,7 +45,7 @@ class SortedRuns(Generic[F]):
 
 
 def _rows_of(ordered: NDArray[np.uint64], keys: NDArray[np.uint64]) -> Rows:
-    starts = np.searchsorted(ordered, keys)
+    starts = _search(ordered, keys)
     hits = np.flatnonzero(ordered.take(starts, mode="clip") == keys)
     starts, keys = starts[hits], keys[hits]
     # Most ids have one fact in a run, which a look at the next row shows without a second search.
@@ -54,6 +55,25 @@ def _rows_of(ordered: NDArray[np.uint64], keys: NDArray[np.uint64]) -> Rows:
     lengths = np.ones(len(starts), np.intp)
     lengths[several] = np.searchsorted(ordered, keys[several], side="right") - starts[several]
     return ranges(starts, lengths)
+
+
+def _search(ordered: NDArray[np.uint64], keys: NDArray[np.uint64]) -> Rows:
+    """`searchsorted` for ascending keys, at half its cost in a run that is larger than the processor's cache.
+
+    Every `_STRIDE`th key bounds those after it. These then halve their ranges in step, so that their reads
+    of memory overlap.
+    """
+    if len(keys) < _SEARCHED_AT_ONCE:
+        return np.searchsorted(ordered, keys)
+    found = []
+    for some in np.array_split(keys, len(keys) // _SEARCHED_AT_ONCE):
+        bounds = np.searchsorted(ordered, np.append(some[::_STRIDE], some[-1]))
+        rows = bounds[:-1].repeat(_STRIDE)[: len(some)]
+        for bit in reversed(range(int(np.diff(bounds).max()).bit_length())):
+            step = 1 << bit
+            rows += step * (ordered[step - 1 :].take(rows, mode="clip") < some)
+        found.append(np.minimum(rows, len(ordered)))
+    return np.concatenate(found)
 
 
 def _merge(runs: list[F]) -> F:

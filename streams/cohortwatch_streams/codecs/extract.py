@@ -29,7 +29,7 @@ MESSAGE = "message"
 # Each bad item of a list becomes a record in the rejects topic, and can be as small as one byte.
 _TOO_MANY = f"holds more than {limits.CASES_PER_MESSAGE:,} cases"
 # So many messages are Python objects at a time: few enough to stay in the processor's cache.
-AT_ONCE = 4_000
+AT_ONCE = 1_500
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import asyncio
 import logging
 import struct
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, islice
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
@@ -31,6 +31,10 @@ _RECORDS, _RECORDS_AT = struct.Struct(">i"), 57
 _FORMAT = 2
 
 
+# Offsets, values, the whole records if they were asked for, and the bytes of what is held.
+Unpacked = tuple[Sequence[int], list[bytes | None], list[Any], int]
+
+
 class StoredBatch(NamedTuple):
     records: DefaultRecordBatch  # can be read once
     length: int  # in records
@@ -47,34 +51,40 @@ class Fetch(NamedTuple):
     deleted: bool = False  # Kafka no longer has it
 
     def records(self) -> Iterator[Any]:
-        return chain.from_iterable(records for _, _, records, _ in self.unpacked(keep_records=True))
+        return chain.from_iterable(map(self._records_of, self._take_batches()))
 
-    def unpacked(self, keep_records: bool) -> Iterator[tuple[Sequence[int], list[Any], list[Any], int]]:
-        """The offsets, values, records and bytes of each batch, which is let go before the next is unpacked.
-
-        A record that is dropped as soon as it has given its value costs a third of one that is kept.
-        """
-        self.batches.reverse()
-        while self.batches:
-            batch, length, nbytes = self.batches.pop()
-            offsets = range(max(batch.base_offset, self.start), batch.next_offset)
-            # Fewer records than offsets remain after compaction, and more if the fetch starts among them.
-            if keep_records or len(offsets) != length or batch.base_offset < self.start:
-                records = [record for record in batch if record.offset >= self.start]
+    def unpacked(self, at_once: int, keep_records: bool) -> Iterator[Unpacked]:
+        """A batch at a time, or where only its values are needed, `at_once` of them."""
+        for stored in self._take_batches():
+            batch = stored.records
+            offsets = range(batch.base_offset, batch.next_offset)
+            is_compacted = len(offsets) != stored.length
+            if keep_records or is_compacted or offsets.start < self.start:
+                records = self._records_of(stored)
                 yield (
-                    offsets if len(offsets) == len(records) else [record.offset for record in records],
+                    [record.offset for record in records],
                     [record.value for record in records],
                     records if keep_records else [],
-                    _unpacked_size(records) if batch.compression_type else nbytes,
+                    _unpacked_size(records) if batch.compression_type else stored.nbytes,
                 )
-            else:
-                values = [record.value for record in batch]
-                yield (
-                    offsets,
-                    values,
-                    [],
-                    sum(map(len, filter(None, values))) if batch.compression_type else nbytes,
-                )
+                continue
+            # A record that is dropped as soon as it has given its value costs a third of one that is kept.
+            unread = chain(batch)  # the batch itself can be iterated only from its start
+            for first in range(0, stored.length, at_once):
+                is_last = first + at_once >= stored.length  # reading to the end checks the batch's length
+                values = [record.value for record in (unread if is_last else islice(unread, at_once))]
+                share = stored.nbytes * len(values) // stored.length
+                nbytes = sum(map(len, filter(None, values))) if batch.compression_type else share
+                yield offsets[first : first + at_once], values, [], nbytes
+
+    def _take_batches(self) -> Iterator[StoredBatch]:
+        """Each is let go before the next is unpacked."""
+        self.batches.reverse()
+        while self.batches:
+            yield self.batches.pop()
+
+    def _records_of(self, stored: StoredBatch) -> list[Any]:
+        return [record for record in stored.records if record.offset >= self.start]
 
 
 def _unpacked_size(records: list[Any]) -> int:

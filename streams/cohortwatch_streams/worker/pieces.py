@@ -31,7 +31,7 @@ def pieces(fetches: list[Fetch], keep_records: bool) -> Iterator[Piece]:
     for fetch in fetches:
         start, stamps = fetch.start, _stamps(fetch)
         runs: list[Sequence[int]] = []
-        for offsets, values, records, nbytes in fetch.unpacked(keep_records):
+        for offsets, values, records, nbytes in fetch.unpacked(AT_ONCE, keep_records):
             if not offsets:
                 continue
             runs.append(offsets)

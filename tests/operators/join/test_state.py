@@ -40,7 +40,8 @@ def case(id_="a", version="v1", time=START, score=0.75):
 @pytest.mark.parametrize("key_bits", [64, 3])
 @pytest.mark.parametrize("seed", range(40))
 def test_any_order_batching_and_repetition_gives_the_oracles_counts(seed, key_bits, monkeypatch):
-    monkeypatch.setattr(runs, "_MERGED_AT_ONCE", [5, 1000][seed % 2])
+    for size in ("_MERGED_AT_ONCE", "_SEARCHED_AT_ONCE", "_STRIDE") * (seed % 2):
+        monkeypatch.setattr(runs, size, 5)
     random = Random(seed)
     predictions, labels = world(random, versions=("v1", "v2", "v3"))
     events, state = random.sample(predictions + labels, len(predictions + labels)), JoinState(MONITOR)

@@ -29,7 +29,7 @@ def stored(first, last, kept, compression):
 @pytest.mark.parametrize("keep_records", [False, True])
 @pytest.mark.parametrize("seed", range(20))
 def test_every_value_from_the_cursor_on_comes_once_with_its_offset(seed, keep_records, monkeypatch):
-    monkeypatch.setattr(pieces, "AT_ONCE", 15)
+    monkeypatch.setattr(pieces, "AT_ONCE", [3, 15][seed % 2])
     random, fetches, wanted = Random(seed), [], []
     for partition in range(3):
         data, offsets, end = b"", [], 0
