@@ -23,7 +23,7 @@ HOME = Path(__file__).parents[2] / ".peers"
 JAVA = ["-XX:+UseSerialGC", "-XX:MaxTenuringThreshold=1", "-XX:-UseDynamicNumberOfCompilerThreads"]
 JAVA += ["-XX:+UseTransparentHugePages"] if sys.platform == "linux" else []
 
-HEAP_BYTES_A_CASE = 280
+HEAP_BYTES_A_CASE = 320
 
 # Those that make their state durable by committing offsets, which the run then waits for.
 TRANSACTIONAL = {"quix", "kafka-streams"}
@@ -42,7 +42,7 @@ def command(name: str, cases: int) -> list[str | Path]:
         return [
             "java",
             f"-Xms{heap}m",
-            f"-Xmx{max(heap, 8_000)}m",
+            f"-Xmx{heap + 4_000}m",
             *JAVA,
             "-cp",
             f"{target}/classes:{target}/dependency/*",
