@@ -78,6 +78,10 @@ class ValueCounts:
     weight: Ints
 
 
+# The class of each aggregate that is also kept by weight.
+SHAPES = {"cases": CaseCounts, "pairs": PairCounts, "values": ValueCounts, "differences": ValueCounts}
+
+
 class Intake(Struct, frozen=True, kw_only=True):
     """The first seven add up to the events read; the next ones say what became of predictions and labels."""
 

@@ -8,16 +8,7 @@ import numpy as np
 
 from cohortwatch.aggregates.declarations import AGGREGATES, counted
 from cohortwatch.aggregates.histogram import Histogram, sum_by_key, total
-from cohortwatch.aggregates.ledger import (
-    LATE_CASES,
-    CaseCounts,
-    FineCounts,
-    Intake,
-    Ints,
-    Ledger,
-    PairCounts,
-    ValueCounts,
-)
+from cohortwatch.aggregates.ledger import LATE_CASES, SHAPES, FineCounts, Intake, Ints, Ledger
 from cohortwatch.aggregates.rollup import rolled_ends
 from cohortwatch.aggregates.summary import Summary
 from cohortwatch.aggregates.tables import ARRIVALS, ORPHANS, Counts, Packing, TableKey, layout_for
@@ -33,14 +24,7 @@ def _fine_counts(
 
 
 # The aggregates that have a field of their own in the ledger.
-_SHAPES: dict[str, Callable[..., object]] = {
-    "cases": CaseCounts,
-    "pairs": PairCounts,
-    "values": ValueCounts,
-    "differences": ValueCounts,
-    "scores": _fine_counts,
-    "ages": _fine_counts,
-}
+_FIELDS: dict[str, Callable[..., object]] = {**SHAPES, "scores": _fine_counts, "ages": _fine_counts}
 
 _Parts = list[tuple[TableKey, Histogram]]
 
@@ -83,7 +67,7 @@ class Ledgers:
             if columns is not None:
                 tables[table.kind][key if len(key) > 1 else key[0]] = columns
         return Ledger(
-            **{kind: tables.pop(kind) for kind in _SHAPES},
+            **{kind: tables.pop(kind) for kind in _FIELDS},
             aggregates=tables,
             counted_since={int(slot): int(slots_since[slot]) for slot in np.flatnonzero(slots_since)},
             measured_since=measured_since,
@@ -132,7 +116,7 @@ class Ledgers:
             whole = columns[0] >= since[columns[1]]
             columns = [column[whole] for column in columns]
         names = ["bucket", *(name for name, _, _ in packing.columns), "amount"]
-        shape = _SHAPES.get(table.kind)
+        shape = _FIELDS.get(table.kind)
         result = shape(*columns) if shape else dict(zip(names, columns, strict=True))
         # Holding on to the parts keeps their ids from being used again.
         self._unpacked[table] = stamp, parts, result if len(columns[0]) else None

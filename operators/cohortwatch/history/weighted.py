@@ -11,15 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cohortwatch.aggregates.histogram import sum_by_key
-from cohortwatch.aggregates.ledger import (
-    ARCHIVE,
-    PASSED_OVER,
-    CaseCounts,
-    Ints,
-    Ledger,
-    PairCounts,
-    ValueCounts,
-)
+from cohortwatch.aggregates.ledger import ARCHIVE, PASSED_OVER, SHAPES, CaseCounts, Ints, Ledger
 from cohortwatch.aggregates.weights import LEVELS, WHOLE, Weighting, whole_weight
 from cohortwatch.confidence.wealth import Floats
 from cohortwatch.history.counts import between, taken
@@ -29,7 +21,6 @@ from cohortwatch.memo import remembered
 from cohortwatch.monitor.cohorts import EVERYONE
 from cohortwatch.monitor.spec import Monitor
 
-_SHAPES = {"cases": CaseCounts, "pairs": PairCounts, "values": ValueCounts, "differences": ValueCounts}
 _ROUNDED_UP = 1 / WHOLE  # the most that storing adds to a squared weight
 _EQUAL = 1e-6  # relative, for rounding
 
@@ -44,7 +35,7 @@ class WeightedLedgers(NamedTuple):
 
 def weighted_ledgers(monitor: Monitor, ledger: Ledger, weighting: Weighting) -> WeightedLedgers:
     """Cases that were passed over are still in them, each standing for itself."""
-    stored = {kind: ledger.aggregates.get(f"{kind}_by_{weighting}", {}) for kind in _SHAPES}
+    stored = {kind: ledger.aggregates.get(f"{kind}_by_{weighting}", {}) for kind in SHAPES}
     highest, passed_over = np.zeros(monitor.class_count, np.int64), np.zeros(len(LEVELS))
     by_chance = {} if weighting == "amount" else ledger.aggregates.get("cases_by_chance", {})
     for table in by_chance.values():
@@ -111,4 +102,4 @@ def _summed(kind: str, columns: Sequence[Ints], most: float, whole: float, power
     if kind in ("cases", "pairs"):
         scaled /= whole
     rows, sums = sum_by_key(np.arange(len(begins))[begins][np.cumsum(begins) - 1], scaled)
-    return _SHAPES[kind](*(key[rows] for key in keys), sums)
+    return SHAPES[kind](*(key[rows] for key in keys), sums)

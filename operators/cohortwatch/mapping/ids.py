@@ -12,12 +12,14 @@ from cohortwatch.mapping.facts import hash_ids
 from cohortwatch.mapping.texts import matches, texts
 from cohortwatch.mapping.times import UNREADABLE, instants
 from cohortwatch.monitor.inputs import Field, Input
+from cohortwatch.monitor.words import MISSING_AS_WRITTEN
 
 NESTED = r'(?s)(?:\{"|\{\}|\[).*'
 NOT_SINGLE = "is a record or a list, not a single value"
 
-_ABSENT = pa.array(["", "null", "NULL", "None", "nan", "NaN", "NA", "N/A", "#N/A", "<NA>", "\\N"])
-_LONGEST_ABSENT = 4
+# Ids are not folded, so only the exact spellings count: `na` may be an id.
+_ABSENT = pa.array([*MISSING_AS_WRITTEN, "None"])
+_LONGEST_ABSENT = max(map(len, _ABSENT.to_pylist()))
 _HASHED_AT_ONCE = 4_000  # as Python objects, which then stay in the processor's cache
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)  # odd, so that different rows get different keys
 # How a float is written once it is too large to hold every integer.

@@ -47,13 +47,14 @@ def read_numbers(batch: Batch, field: Field, decimal: str | None) -> Numbers:
     if column.type == pa.float64() or pa.types.is_integer(column.type):
         values = np.asarray(column.to_numpy(zero_copy_only=False), np.float64)
     else:
-        values, ambiguous = _parsed(texts(column), decimal)
+        values, ambiguous = parsed(texts(column), decimal)
         batch.refuse(ambiguous, field, "has a comma that may mark decimals or thousands; set `decimal`")
     # Adding zero turns -0.0 into 0.0.
     return Numbers(np.where(np.isfinite(values), values, 0.0) + 0.0, np.isnan(values), np.isinf(values))
 
 
-def _parsed(column: pa.StringArray, decimal: str | None) -> tuple[Floats, Mask]:
+def parsed(column: pa.StringArray, decimal: str | None) -> tuple[Floats, Mask]:
+    """The values, not finite where there is none, and the rows that can be read in two ways."""
     ambiguous = np.zeros(len(column), np.bool_)
     spelled = column
     if decimal == ",":

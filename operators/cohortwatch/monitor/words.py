@@ -10,7 +10,8 @@ STANDARD = {**dict.fromkeys(YES, 1), **dict.fromkeys(NO, 0)}
 
 # How exports spell a missing value. A word that the monitor declares is never missing.
 # "None" is left out, since as a label it may as well mean "no finding".
-MISSING = frozenset({"", "nan", "+nan", "-nan", "-nan(ind)", "null", "na", "n/a", "#n/a", "<na>", "\\n"})
+MISSING_AS_WRITTEN = ("", "null", "NULL", "nan", "NaN", "NA", "N/A", "#N/A", "<NA>", "\\N")
+MISSING = frozenset({*map(str.lower, MISSING_AS_WRITTEN), "+nan", "-nan", "-nan(ind)"})
 
 _PADDING = " \t\r\n\0\u200b\ufeff"
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+|,00?|(?:\.0+)?e\+0+)")

@@ -7,8 +7,9 @@ from typing import Any
 import pyarrow as pa
 
 from cohortwatch.errors import BadInput
-from cohortwatch.mapping.texts import plain, texts
+from cohortwatch.mapping.texts import plain
 from cohortwatch.monitor.inputs import Input
+from cohortwatch_streams.codecs.columns import joined
 from cohortwatch_streams.codecs.survey import MOST_PATHS, paths_within
 from cohortwatch_streams.files.documents import Documents
 from cohortwatch_streams.files.export import Dialect, Export, blaming
@@ -65,14 +66,8 @@ def _first_rows(table: Table, paths: list[str], rows: int) -> dict[str, pa.Array
             batches.append(chunk.columns)
         if (taken := taken + len(chunk.numbers)) >= rows:
             break
-    return {path: _joined([batch[path] for batch in batches])[:rows] for path in (batches or [{}])[0]}
+    return {path: joined([plain(batch[path]) for batch in batches])[:rows] for path in (batches or [{}])[0]}
 
 
 def _some_texts(column: pa.Array) -> list[str]:
     return column[:_PEEKED].to_pylist() if column.type == pa.string() else []
-
-
-def _joined(pieces: list[pa.Array]) -> pa.Array:
-    pieces = list(map(plain, pieces))
-    alike = len({piece.type for piece in pieces}) == 1
-    return pa.concat_arrays(pieces if alike else list(map(texts, pieces)))

@@ -16,7 +16,7 @@ from cohortwatch.monitor.cohorts import UNKNOWN
 from cohortwatch.monitor.inputs import Input
 from cohortwatch.monitor.parse import parse_monitor
 from cohortwatch.monitor.spec import Monitor
-from cohortwatch.monitor.words import NO, YES, fold
+from cohortwatch.monitor.words import MISSING, NO, YES, fold
 from cohortwatch_streams.files.export import Export
 from cohortwatch_streams.files.sample import every_path
 from cohortwatch_streams.files.table import loosely
@@ -24,7 +24,7 @@ from cohortwatch_streams.files.table import loosely
 Words = str | int | Sequence[str | int]
 
 # NA and None may be real values, so they become cohorts that the reader can see and judge.
-_NO_COHORT = {"", "nan", "null", "<na>", "\\n"}
+_NO_COHORT = MISSING - {"na", "n/a", "#n/a"}
 _BANDS = re.compile(r"(.+):(-?[\d.]+(?:,-?[\d.]+)*)")
 
 

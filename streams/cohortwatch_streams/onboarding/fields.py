@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from cohortwatch.errors import BadInput
+from cohortwatch.mapping.numbers import parsed
 from cohortwatch.mapping.texts import distinct, plain, texts
 from cohortwatch.mapping.times import EARLIEST, instants
 from cohortwatch.monitor.inputs import Input
@@ -39,6 +40,7 @@ HINTS = {
     "weight": "amount amt exposure principal balance revenue price cost value usd eur gbp total",
 }
 MOST_VALUES = 30
+_FEW_ROWS = 200
 _TYPE = "$message.type"
 # Fields that describe the message and not the case.
 _PLUMBING = re.compile(
@@ -100,8 +102,11 @@ class Profile:
     @cached_property
     def numbers(self) -> NDArray[np.float64] | None:
         """Its values, if nearly all are numbers."""
-        values = np.array([_number(word) for word in self.counts]).repeat(list(self.counts.values()))
-        values = values[np.isfinite(values)]
+        # A word takes long to turn down, so a few rows are asked first.
+        words = pc.utf8_trim_whitespace(texts(self.column))
+        words = words.filter(pc.not_equal(words, ""))
+        few = words[:: len(words) // _FEW_ROWS + 1]
+        values = _numbers(words) if 2 * len(_numbers(few)) > len(few) else np.empty(0)
         return values if len(values) and len(values) >= 0.9 * self.filled else None
 
     @property
@@ -135,11 +140,12 @@ class Profile:
         return sum(count for word, count in self.counts.items() if holds(fold(word))) / self.filled
 
 
-def _number(word: str) -> float:
-    try:
-        return float(word.replace(",", "."))
-    except ValueError:
-        return np.nan
+def _numbers(words: pa.StringArray) -> NDArray[np.float64]:
+    """As the mapping reads them. A comma that could mark either decimals or thousands is no matter here."""
+    values, ambiguous = parsed(words, None)
+    if ambiguous.any():
+        values = np.where(ambiguous, parsed(words, ",")[0], values)
+    return values[np.isfinite(values)]
 
 
 class Fields:
