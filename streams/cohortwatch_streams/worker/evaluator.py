@@ -23,8 +23,8 @@ from cohortwatch_streams.worker.stage import TICK_SECONDS, Epoch, Setting
 log = logging.getLogger(__name__)
 
 ASK_AGAIN_SECONDS = 5.0
-# A slow evaluation rests this many times as long, and so leaves most of the processor to intake.
-REST, LONGEST_REST_SECONDS = 3, 10
+# A slow evaluation rests as long as it took. While so many records wait, it leaves intake more.
+_BACKLOG, _REST_IN_A_BACKLOG, _LONGEST_REST_SECONDS = 50_000, 3, 10
 
 
 class EvaluatorStage:
@@ -77,9 +77,12 @@ class EvaluatorStage:
                     await self._ask(collector.awaited)
             elif self._changed:
                 self._changed = False
-                pause = max(
-                    TICK_SECONDS / 2, min(REST * await self._evaluate(collector), LONGEST_REST_SECONDS)
-                )
+                pause = self._rest_after(await self._evaluate(collector))
+
+    def _rest_after(self, seconds: float) -> float:
+        if sum(self._setting.vitals.lag.values()) >= _BACKLOG:
+            seconds *= _REST_IN_A_BACKLOG
+        return max(TICK_SECONDS / 2, min(seconds, _LONGEST_REST_SECONDS))
 
     async def _evaluate(self, collector: Collector) -> float:
         began = time.monotonic()
