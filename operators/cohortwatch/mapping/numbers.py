@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cohortwatch.mapping.batch import Batch
-from cohortwatch.mapping.texts import Mask, cast_matching, interpreted, texts
+from cohortwatch.mapping.texts import Mask, cast_matching, interpreted, matches, texts
 from cohortwatch.monitor.inputs import Field
 from cohortwatch.monitor.words import MISSING, fold
 
@@ -32,6 +32,8 @@ _SPELLINGS = {
 CURRENCY = r"(?:[a-zA-Z]{1,2}\$|[$¢£¤¥₠-₿฿])"
 _AMOUNT = re.compile(rf"([+-]?){CURRENCY}\s?(.+)|(.+?)\s?{CURRENCY}")
 _LONGEST = 400
+# An id or a time: digits, and a letter that is neither an exponent's nor a currency's. It is never a number.
+_DIGIT, _STRAY_LETTER = r"(?s).*\d.*", r"(?s).*[a-df-zA-DF-Z][^$]*"
 # What `_number` answers where there is no number. A blank is NaN.
 _UNREADABLE, _AMBIGUOUS = math.inf, -math.inf
 
@@ -63,10 +65,15 @@ def parsed(column: pa.StringArray, decimal: str | None) -> tuple[Floats, Mask]:
     usual, numbers = cast_matching(spelled, PLAIN, pa.float64())
     if usual.all():
         return numbers.to_numpy(), ambiguous
-    values = np.empty(len(column))
+    values = np.full(len(column), _UNREADABLE)
     values[usual] = numbers.to_numpy()
-    values[~usual] = rest = interpreted(column.filter(~usual), partial(_number, decimal=decimal), np.float64)
-    ambiguous[~usual] = rest == _AMBIGUOUS
+    doubtful, rest = ~usual, column.filter(~usual)
+    # Columns of ids are tried too, and `_number` would take long over so many different texts.
+    doubtful[~usual] = ~(matches(rest, _STRAY_LETTER) & matches(rest, _DIGIT))
+    values[doubtful] = read = interpreted(
+        column.filter(doubtful), partial(_number, decimal=decimal), np.float64
+    )
+    ambiguous[doubtful] = read == _AMBIGUOUS
     return values, ambiguous
 
 

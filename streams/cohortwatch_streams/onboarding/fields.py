@@ -40,7 +40,6 @@ HINTS = {
     "weight": "amount amt exposure principal balance revenue price cost value usd eur gbp total",
 }
 MOST_VALUES = 30
-_FEW_ROWS = 200
 _TYPE = "$message.type"
 # Fields that describe the message and not the case.
 _PLUMBING = re.compile(
@@ -101,12 +100,12 @@ class Profile:
 
     @cached_property
     def numbers(self) -> NDArray[np.float64] | None:
-        """Its values, if nearly all are numbers."""
-        # A word takes long to turn down, so a few rows are asked first.
-        words = pc.utf8_trim_whitespace(texts(self.column))
-        words = words.filter(pc.not_equal(words, ""))
-        few = words[:: len(words) // _FEW_ROWS + 1]
-        values = _numbers(words) if 2 * len(_numbers(few)) > len(few) else np.empty(0)
+        """Its values as the mapping reads them, if nearly all are numbers."""
+        words = texts(self.column)
+        values, ambiguous = parsed(words, None)
+        if ambiguous.any():  # a number either way
+            values = np.where(ambiguous, parsed(words, ",")[0], values)
+        values = values[np.isfinite(values)]
         return values if len(values) and len(values) >= 0.9 * self.filled else None
 
     @property
@@ -138,14 +137,6 @@ class Profile:
 
     def _share(self, holds: Callable[[str], bool]) -> float:
         return sum(count for word, count in self.counts.items() if holds(fold(word))) / self.filled
-
-
-def _numbers(words: pa.StringArray) -> NDArray[np.float64]:
-    """As the mapping reads them. A comma that could mark either decimals or thousands is no matter here."""
-    values, ambiguous = parsed(words, None)
-    if ambiguous.any():
-        values = np.where(ambiguous, parsed(words, ",")[0], values)
-    return values[np.isfinite(values)]
 
 
 class Fields:
