@@ -16,6 +16,7 @@ from cohortwatch.monitor.cohorts import EVERYONE
 
 _LIKE_EVERYONE = 20  # imagined cases, which give quantiles to a cohort that has few of its own
 _FIRST_PERIODS = 2  # of a version, which set its scale. The very first may be a few minutes of it
+_A_WEEK, _LASTING = 7, 10  # periods: so many set the scale of a version that lasts, lest a weekend does
 _OTHER_MIX = 0.1  # of a version's cases would have to be in other cohorts, for them to be like all traffic
 
 
@@ -52,7 +53,7 @@ def scales_of(versions: Sequence[History], edges: Ints) -> list[Scale | None]:
     for version, span, each in zip(versions, spans, own, strict=True):
         mix, whole = (part / np.maximum(part.sum(axis=0), 1) for part in (each[1:], cases[1:, span]))
         fair = (each[EVERYONE] > 0) & (np.abs(mix - whole).sum(axis=0) / 2 <= _OTHER_MIX)
-        first = span.start + np.flatnonzero(fair)[:_FIRST_PERIODS]
+        first = span.start + np.flatnonzero(fair)[: _A_WEEK if fair.sum() >= _LASTING else _FIRST_PERIODS]
         scales.append(
             scale_of(version.between(edges[first[0]], edges[first[-1] + 1])) if len(first) else None
         )

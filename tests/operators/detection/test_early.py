@@ -257,6 +257,11 @@ def test_a_shift_in_the_mix_of_cohorts_is_no_finding_but_one_in_all_of_them_is()
     assert {} in [each.cohort for each in found if each.basis == "predictions"]
 
 
+def test_a_lasting_version_does_not_take_its_scale_from_its_first_weekend():
+    run, reporter = healthy(np.random.default_rng(4)), Reporter(fraud_monitor(30, changes=[SCORES]))
+    assert not any(findings_on(reporter, run, day, release_every=60) for day in range(425, 170, -14))
+
+
 def test_a_healthy_half_year_has_none():
     assert not early_bases(healthy(np.random.default_rng(11), span=180))
 
