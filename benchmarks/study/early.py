@@ -130,7 +130,10 @@ def early_bases(run, days=None, **options):
     for day in days or range(len(run.scores), 10, -_LOOK_EVERY):
         with memo.evaluation():
             snapshot = Snapshot(monitor, run.ledger(day, **options), START + day * DAY, labels_complete=True)
-            bases |= {sign.worded(monitor).basis for sign in signs_of(snapshot, watches).shown}
+            bases |= {
+                sign.worded(monitor).basis
+                for sign in signs_of(snapshot, {watch: [] for watch in watches}).shown
+            }
     return bases
 
 

@@ -29,14 +29,18 @@ def lengths_from(shortest: int, longest: int) -> Places:
 
 
 @lru_cache(maxsize=64)
-def coarse_windows(periods: int, apart: int | None = None) -> tuple[Places, Places]:
-    """Starts, from period 1 on, and ends of a few windows, such that every window is much like one of them.
+def coarse_windows(periods: int, *, first: int = 1, apart: int | None = None) -> tuple[Places, Places]:
+    """Starts, from `first` on, and ends of a few windows, such that every window is much like one of them.
 
     Lengths double, and neighbours overlap by half, or end at most `apart` periods from each other.
     """
     apart = apart or periods
     lengths = [2**power for power in range(periods.bit_length() + 1)]
-    ends = [np.append(np.arange(max(n, 2), periods, np.clip(n // 2, 1, apart)), periods) for n in lengths]
-    starts = [np.maximum(end - length, 1) for end, length in zip(ends, lengths, strict=True)]
-    from_first = np.union1d(np.minimum(1 + lengths_from(1, periods), periods), np.arange(2, periods, apart))
-    return np.concatenate([*starts, np.ones_like(from_first)]), np.concatenate([*ends, from_first])
+    ends = [
+        np.append(np.arange(max(n, first + 1), periods, np.clip(n // 2, 1, apart)), periods) for n in lengths
+    ]
+    starts = [np.maximum(end - length, first) for end, length in zip(ends, lengths, strict=True)]
+    from_first = np.union1d(
+        np.minimum(first + lengths_from(1, periods), periods), np.arange(first + 1, periods, apart)
+    )
+    return np.concatenate([*starts, np.full_like(from_first, first)]), np.concatenate([*ends, from_first])

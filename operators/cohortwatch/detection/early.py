@@ -4,7 +4,8 @@ Each look is held against the cohort's own past, seen in the same way. What it f
 stands until the cases that raised it are mature, when the rule itself takes it over or it is withdrawn.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from math import log
@@ -33,6 +34,8 @@ from cohortwatch.history.tally import Tally
 from cohortwatch.memo import remembered
 from cohortwatch.monitor.metrics import Metric
 
+_Wanted = Callable[[Incident], bool]
+
 
 class Suspicion(NamedTuple):
     incident: Incident
@@ -40,11 +43,16 @@ class Suspicion(NamedTuple):
     projected: bool = True  # its rates are those to expect at maturity, and not those at its age
     guess: Guess | None = None  # a forecast, with the margin that its record sets
     due_to_the_feed: bool = False  # and so it is no finding
-    ended: int = FOREVER  # the end of the frame that took it over, or withdrew it
+    ended: int = FOREVER  # the end of the frame that withdrew it
 
 
-def suspicions_of(snapshot: Snapshot, watch: Watch, track: Track) -> list[Suspicion]:
-    """All that are in view, ended ones too: first by forecast and then by early outcomes, oldest first."""
+def suspicions_of(
+    snapshot: Snapshot, watch: Watch, track: Track, ruled: Iterable[Incident]
+) -> list[Suspicion]:
+    """All that are in view, ended ones too: first by forecast and then by early outcomes, oldest first.
+
+    Those that the rule has taken over, in one of its own incidents, are left out.
+    """
     if not watch.early_alpha or snapshot.frame.end is None:
         return []
     watch, cutoff = replace(watch, alpha=watch.early_alpha), snapshot.frame.cutoff
@@ -52,30 +60,46 @@ def suspicions_of(snapshot: Snapshot, watch: Watch, track: Track) -> list[Suspic
     recent = [source.between(start, FOREVER) for source in track.sources]
     if not any(source.history.end > cutoff for source in recent):
         return []
-    # A change that began long ago has too little past left in view to say when it could first be seen.
-    since = (start + cutoff) // 2
+    by_slot: dict[int, list[Incident]] = defaultdict(list)
+    for incident in ruled:
+        by_slot[incident.slot].append(incident)
+
+    def is_news(early: Incident) -> bool:
+        # A change that began long ago has too little past left in view to say when it could first be seen.
+        in_view = early.window[0] > (start + cutoff) // 2
+        return in_view and not any(_takes_over(each, early, cutoff) for each in by_slot[early.slot])
+
     return [
         each._replace(ended=settled) if (settled := _settled_at(each.incident)) <= cutoff else each
-        for each in (*_by_forecast(snapshot, watch, recent), *_by_age(snapshot, watch, recent))
-        if each.incident.window[0] > since
+        for each in (
+            *_by_forecast(snapshot, watch, recent, is_news),
+            *_by_age(snapshot, watch, recent, is_news),
+        )
     ]
+
+
+def _takes_over(ruled: Incident, early: Incident, cutoff: int) -> bool:
+    """Whether the rule itself has shown the same trouble, and still does if the early look does."""
+    settled = _settled_at(early)
+    overlap = ruled.opened_at <= settled and early.window[0] < ruled.closed_at
+    return overlap and (ruled.closed_at == FOREVER or settled <= cutoff or early.closed_at != FOREVER)
 
 
 def _settled_at(incident: Incident) -> int:
     """The end of the frame by which the rule has had twice the decisions that raised the suspicion."""
-    episode, ends = incident.episode, incident.timeline.ends
-    raised = int(ends[episode.opened - 1])
-    return raised + max(raised - incident.window[0], 0)
+    return incident.opened_at + max(incident.opened_at - incident.window[0], 0)
 
 
-def _by_age(snapshot: Snapshot, watch: Watch, sources: Sequence[Source]) -> Iterator[Suspicion]:
+def _by_age(
+    snapshot: Snapshot, watch: Watch, sources: Sequence[Source], wanted: _Wanted
+) -> Iterator[Suspicion]:
     if not (sources := _divided(sources, snapshot.ledger.ages)):
         return
     development = development_of(snapshot.monitor, sources)
     projection = Projection(watch.metric, development)
     if not projection.to_maturity and watch.kind != "change":
         return
-    incidents = _look(snapshot, watch, sources, int(development.reached[0]), projection.tallies)
+    incidents = _look(snapshot, watch, sources, int(development.reached[0]), projection.tallies, wanted)
     disturbed = {each for each in incidents if not _mostly_remains(each, _rates(projection, sources, each))}
     slots = {each.slot for each in disturbed}
     for incident in incidents:
@@ -98,14 +122,16 @@ def _mostly_remains(incident: Incident, rates: Iterable[float]) -> bool:
     return all(_excess(incident, rate) > half for rate in rates)
 
 
-def _by_forecast(snapshot: Snapshot, watch: Watch, sources: Sequence[Source]) -> Iterator[Suspicion]:
+def _by_forecast(
+    snapshot: Snapshot, watch: Watch, sources: Sequence[Source], wanted: _Wanted
+) -> Iterator[Suspicion]:
     sources = _divided(sources, snapshot.ledger.scores)
     outlooks = {s.version: outlook for s in sources if (outlook := outlook_of(snapshot, s.version))}
     sources = [source for source in sources if source.version in outlooks]
     if not any(source.history.end > snapshot.frame.cutoff for source in sources):
         return
     expected = partial(_expected, watch.metric, outlooks)
-    for incident in _look(snapshot, watch, sources, snapshot.as_of or ARCHIVE, expected):
+    for incident in _look(snapshot, watch, sources, snapshot.as_of or ARCHIVE, expected, wanted):
         window, name = incident.tallies.fair, watch.metric.name
         outlook = outlooks[incident.version]
         guess = Guess(window.total / window.count, outlook.guesses[name].margin[[incident.slot]])
@@ -132,7 +158,7 @@ def _expected(
 
 
 def _look(
-    snapshot: Snapshot, watch: Watch, sources: Sequence[Source], until: int, read: Reader
+    snapshot: Snapshot, watch: Watch, sources: Sequence[Source], until: int, read: Reader, wanted: _Wanted
 ) -> list[Incident]:
     monitor, buckets = snapshot.monitor, np.unique(np.concatenate([s.history.buckets for s in sources]))
     timeline = timeline_of(
@@ -146,7 +172,7 @@ def _look(
     )
     if timeline.periods < 2:
         return []
-    incidents = incidents_among(snapshot, watch, sources, timeline, read)
+    incidents = filter(wanted, incidents_among(snapshot, watch, sources, timeline, read))
     if watch.kind == "budget":
         return [each for each in incidents if _is_worse_than_before(each)]
     return [

@@ -1,6 +1,6 @@
 """Put a watch to each cohort of a track."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from cohortwatch.detection.track_counts import RankCounts, Reader, TrackCounts
 from cohortwatch.detection.tracks import Track
 from cohortwatch.detection.watches import Watch
 from cohortwatch.history.clusters import Clustering, Use, clustering_of
+from cohortwatch.history.frame import FOREVER
 from cohortwatch.history.readings import Readings, Source
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.history.tally import Tally
@@ -57,6 +58,22 @@ class Incident:
     @property
     def window(self) -> tuple[int, int]:
         return int(self.timeline.starts[self.episode.start]), int(self.timeline.ends[self.episode.end - 1])
+
+    @property
+    def opened_at(self) -> int:
+        return self._time_of(self.episode.opened)
+
+    @property
+    def confirmed_at(self) -> int:
+        return self._time_of(self.episode.confirmed)
+
+    @property
+    def closed_at(self) -> int:
+        return self._time_of(self.episode.closed)
+
+    def _time_of(self, periods: int | None) -> int:
+        """The end of so many periods. What has not happened is FOREVER away."""
+        return FOREVER if periods is None else int(self.timeline.ends[periods - 1])
 
     @cached_property
     def tallies(self) -> Readings[Tally]:
@@ -101,6 +118,9 @@ class Incident:
     def follows_other_versions(self) -> bool:
         """No version in the window has a case before it."""
         return not self.versions.keys() & set(self.counts.running(0, self.episode.start))
+
+
+Incidents = Mapping[Watch, Sequence[tuple[Track, Sequence[Incident]]]]
 
 
 def incidents_of(snapshot: Snapshot, watch: Watch, track: Track) -> list[Incident]:

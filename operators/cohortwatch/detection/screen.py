@@ -15,7 +15,7 @@ _APART = 8  # periods between the ends of two coarse windows, at most
 
 def earliest_ends(counts: Counts, question: Question, timeline: Timeline, levels: Floats) -> Ints:
     """For each row, just before some window of a coarse family first gets near its level; or NEVER."""
-    starts, ends = coarse_windows(timeline.periods, _APART)
+    starts, ends = coarse_windows(timeline.periods, apart=_APART)
     earliest = np.empty(len(levels), np.int64)
     for first in range(0, len(levels), _ROWS_AT_ONCE):
         rows = slice(first, first + _ROWS_AT_ONCE)

@@ -104,7 +104,7 @@ def _against_its_own_past(snapshot: Snapshot, watch: Watch, source: Source, unti
     if timeline.periods > SHORTEST_PAST + SHORTEST_CHANGE:
         cuts = _first_quantiles(source.history, timeline)
         for incident, row in _incidents(snapshot, watch, [source], timeline, {source.version: cuts}):
-            yield Shift(incident, float(cuts[row, incident.slot]), False, min(_ended(incident), until))
+            yield Shift(incident, float(cuts[row, incident.slot]), False, min(incident.closed_at, until))
 
 
 def _through_releases(
@@ -121,18 +121,13 @@ def _through_releases(
         if _is_beyond_a_release(incident) and not is_shared_by_its_siblings(
             incident, shares, snapshot.monitor.cohort_slots
         ):
-            yield Shift(incident, float(ranks[row, incident.slot]), True, _ended(incident))
+            yield Shift(incident, float(ranks[row, incident.slot]), True, incident.closed_at)
 
 
 def _first_quantiles(scores: History, timeline: Timeline) -> Floats:
     first = max(int(np.searchsorted(timeline.ends, scores.buckets[0], "right")), 1)
     until = timeline.ends[min(first + SHORTEST_PAST, timeline.periods) - 1]
     return quantiles_of(scores.between(int(scores.buckets[0]), int(until)), _QUANTILES)
-
-
-def _ended(incident: Incident) -> int:
-    closed = incident.episode.closed
-    return FOREVER if closed is None else int(incident.timeline.ends[closed - 1])
 
 
 def _incidents(
@@ -177,7 +172,7 @@ def _evidence(
 ) -> Floats:
     """By quantile and slot, the most that some windows might show: those that end now, and then all."""
     periods, first = len(edges) - 1, 1 + SHORTEST_PAST
-    starts, ends = coarse_windows(periods, first)
+    starts, ends = coarse_windows(periods, first=first)
     earlier = (ends - starts >= SHORTEST_CHANGE) & (ends < periods)
     latest = np.unique(np.maximum(periods - lengths_from(SHORTEST_CHANGE, periods), first))
     starts, ends = np.append(latest, starts[earlier]), np.append(np.full_like(latest, periods), ends[earlier])

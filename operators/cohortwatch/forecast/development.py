@@ -135,8 +135,8 @@ class Projection:
         caught_up = np.maximum(total(projected), total(now[..., 1:] / at_next_age[stages]))
 
         usual = total(projected, ~inside) * ratio(total(cases), total(cases, ~inside))[:, None]
-        window = Window(_triangle(development, sources, slot), *development.in_maturities(edges[[start, -1]]))
-        labelled = np.stack([caught_up, *(usual * level for level in window.levels())])
+        levels = _levels(_triangle(development, sources, slot), development.in_maturities(edges[[start, -1]]))
+        labelled = np.stack([caught_up, *(usual * level for level in levels)])
         return rate_of(self.metric, self._with_default(labelled, total(cases))).mean
 
     def _at_their_ages(self, sources: Sequence[Source], edges: Ints) -> Floats:
@@ -194,6 +194,11 @@ class Projection:
         spread = np.stack([_overdispersion(each) for each in rates], axis=1)
         excess = spread / np.maximum(spread[:, -1:], 1.0)
         return np.where(excess > _SLIGHT, 1 / excess, 1.0).round(3)
+
+
+@remembered
+def _levels(triangle: Triangle, window: Floats) -> list[Floats]:
+    return Window(triangle, *window).levels()
 
 
 def _triangle(development: Development, sources: Sequence[Source], slot: int) -> Triangle:

@@ -47,18 +47,18 @@ class Window:
         exposed = (self._cases @ before)[:, None]
         self._pace = ratio((self._labels * before).sum(axis=2).clip(0), exposed.repeat(2, axis=1))
         self._shown = exposed > 0
-        self._due = self._due_at(1.0)
+        (self._due,) = self._due_at(np.ones(1))
 
     def levels(self) -> list[Floats]:
         """Under each account of the feed."""
         cells = [self._beside_older_cases(*cell) for cell in np.ndindex(2, 2)]
         return [np.reshape(cells, (2, 2)), self._at_its_own_pace(), self._without_stops()]
 
-    def _due_at(self, haste: float) -> Floats:
-        """The labels to expect, like `labels`, if they take a `haste`th of the usual time."""
-        ages = (haste * self._reached).clip(1e-9, 1)
-        by_cell = [_by_age(self._ages, self._pace[cell], ages) for cell in np.ndindex(2, 2)]
-        per_case = np.diff(by_cell, axis=-1).reshape(self._labels.shape) * self._shown[:, :, None]
+    def _due_at(self, hastes: Floats) -> Floats:
+        """For each haste, the labels to expect, like `labels`, if they take a `haste`th of the usual time."""
+        ages = (hastes[:, None, None] * self._reached).clip(1e-9, 1)
+        by_cell = np.stack([_by_age(self._ages, self._pace[cell], ages) for cell in np.ndindex(2, 2)], axis=1)
+        per_case = np.diff(by_cell, axis=-1).reshape(-1, *self._labels.shape) * self._shown[:, :, None]
         return np.asarray(per_case * self._cases[:, None, :, None])
 
     def _within(self, labels: Floats, periods: Floats | None = None) -> Floats:
@@ -86,7 +86,7 @@ class Window:
 
     def _at_its_own_pace(self) -> Floats:
         """What all cells lack alike may be lost. What they gain alike is haste, as far as ages allow."""
-        due = np.stack([self._due_at(haste) for haste in _HASTES])
+        due = self._due_at(_HASTES)
         inside, totals = self._inside > 0.5, self._within(due)
         by_age = [(each * self._shown[:, :, None])[..., inside, :] for each in (self._labels.clip(0), due)]
         fit = _fit_of_ages(*by_age)

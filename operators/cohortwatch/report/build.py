@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from cohortwatch.aggregates.ledger import Ledger
 from cohortwatch.comparison.matches import matches_of
-from cohortwatch.detection.incidents import Incident, incidents_of
+from cohortwatch.detection.incidents import Incident, Incidents, incidents_of
 from cohortwatch.detection.odd_ones import bystanders
 from cohortwatch.detection.pauses import decision_due
 from cohortwatch.detection.tracks import Track, tracks_of
@@ -39,7 +39,7 @@ from cohortwatch.report.model import (
     Series,
     VersionInfo,
 )
-from cohortwatch.report.past_findings import Incidents, past_findings
+from cohortwatch.report.past_findings import past_findings
 from cohortwatch.report.scope import rules_of, served_cases
 from cohortwatch.report.score_spots import about_narrow_scores, about_ranks
 from cohortwatch.report.series import charted_slots, series_of
@@ -80,13 +80,13 @@ class Reporter:
         with self._memo.evaluation():
             snapshot = Snapshot(self._monitor, ledger, as_of, labels_complete)
             incidents = self._incidents(snapshot)
-            compared, findings = self._decide(snapshot, incidents, signs_of(snapshot, list(incidents)))
+            compared, findings = self._decide(snapshot, incidents, signs_of(snapshot, incidents))
         return [each.comparison for each in compared], findings
 
     def _report(self, snapshot: Snapshot, dispersions: dict[str, list[WindowDispersion]]) -> Report:
         monitor, ledger, as_of = self._monitor, snapshot.ledger, snapshot.as_of
         incidents = self._incidents(snapshot)
-        signs = signs_of(snapshot, list(incidents))
+        signs = signs_of(snapshot, incidents)
         compared, findings = self._decide(snapshot, incidents, signs)
         names, since = sorted(snapshot.versions), snapshot.counted_since()
         cohorts = {

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from cohortwatch.aggregates.score_bins import scores_at
 from cohortwatch.detection.early import Suspicion, suspicions_of
+from cohortwatch.detection.incidents import Incidents
 from cohortwatch.detection.shifts import Shift, shifts_of
 from cohortwatch.detection.tracks import tracks_of
-from cohortwatch.detection.watches import Watch
 from cohortwatch.history.frame import FOREVER
 from cohortwatch.history.snapshot import Snapshot
 from cohortwatch.history.tally import Tally
@@ -44,9 +44,9 @@ class Signs(NamedTuple):
     blind_spots: list[str]
 
 
-def signs_of(snapshot: Snapshot, watches: Sequence[Watch]) -> Signs:
+def signs_of(snapshot: Snapshot, incidents: Incidents) -> Signs:
     shown, withheld = [], set()
-    for track, watch in product(tracks_of(snapshot), watches):
+    for track, watch in product(tracks_of(snapshot), incidents):
         about = track.apart or SERVED
         if watch.metric is SCORE_DISTRIBUTION:
             # A shift in either direction is the same finding.
@@ -54,7 +54,8 @@ def signs_of(snapshot: Snapshot, watches: Sequence[Watch]) -> Signs:
                 Sign((watch.limit, watch.owner, about, each.incident.slot), about, each)
                 for each in shifts_of(snapshot, watch, track)
             ]
-        for each in reversed(suspicions_of(snapshot, watch, track)):
+        ruled = (each for other, found in incidents[watch] if other.apart == track.apart for each in found)
+        for each in reversed(suspicions_of(snapshot, watch, track, ruled)):
             if not each.due_to_the_feed:
                 shown.append(Sign((watch, about, each.incident.slot), about, each))
             elif each.ended == FOREVER:

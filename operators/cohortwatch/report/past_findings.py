@@ -1,14 +1,13 @@
 """When each finding held. Detection replays all episodes from the counts anyway, so nothing is stored."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from cohortwatch import limits
 from cohortwatch.detection.early import Suspicion
-from cohortwatch.detection.incidents import Incident
-from cohortwatch.detection.tracks import Track
+from cohortwatch.detection.incidents import Incident, Incidents
 from cohortwatch.detection.watches import Watch
 from cohortwatch.history.frame import FOREVER
 from cohortwatch.history.snapshot import Snapshot
@@ -16,8 +15,6 @@ from cohortwatch.instants import to_datetime
 from cohortwatch.report.early_findings import Sign
 from cohortwatch.report.findings import SERVED, findings_of
 from cohortwatch.report.model import Finding, FindingSpan, Past
-
-Incidents = Mapping[Watch, Sequence[tuple[Track, Sequence[Incident]]]]
 
 
 class _Spell(NamedTuple):
@@ -71,16 +68,9 @@ def _spells(incidents: Incidents, signs: Sequence[Sign]) -> Iterator[_Spell]:
         spell = _spell(sign.about, sign.found.incident)._replace(resolved=sign.found.ended, sign=sign)
         if isinstance(sign.found, Suspicion):
             spell = spell._replace(confirmed=FOREVER)
-        if not any(_takes_over(each, spell) for each in by_rule.get(sign.key, ())):
-            early[sign.key].append(spell)
+        early[sign.key].append(spell)
     for episodes in (*by_rule.values(), *early.values()):
         yield from _merged(episodes)
-
-
-def _takes_over(mature: _Spell, early: _Spell) -> bool:
-    """Whether the rule itself has shown the same trouble, and still does if the early look does."""
-    overlap = mature.opened <= early.resolved and early.shown.window[0] < mature.resolved
-    return overlap and (mature.resolved == FOREVER or early.resolved != FOREVER)
 
 
 def _merged(episodes: Sequence[_Spell]) -> Iterator[_Spell]:
@@ -96,12 +86,7 @@ def _merged(episodes: Sequence[_Spell]) -> Iterator[_Spell]:
 
 
 def _spell(about: str, incident: Incident) -> _Spell:
-    episode, ends = incident.episode, incident.timeline.ends
-    opened, confirmed, resolved = (
-        FOREVER if periods is None else int(ends[periods - 1])
-        for periods in (episode.opened, episode.confirmed, episode.closed)
-    )
-    return _Spell(opened, confirmed, resolved, about, incident)
+    return _Spell(incident.opened_at, incident.confirmed_at, incident.closed_at, about, incident)
 
 
 def _joined(first: _Spell, second: _Spell) -> _Spell:

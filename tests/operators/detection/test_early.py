@@ -245,6 +245,15 @@ def test_history_has_one_span_for_an_early_outcome_and_the_finding_that_it_becom
         assert (bool(span.confirmed), span.resolved) == (basis == "mature", None)
 
 
+def test_a_suspicion_does_not_come_back_once_its_rule_has_resolved_it():
+    days = np.arange(130)[:, None]
+    missed = np.where((days >= 60) & (days < 80) & (np.arange(8) == STRUCK), 2.0, 1.0)
+    run = Run.of(np.random.default_rng(1), Traffic(steady(130, 10_000), missed=missed), 7)
+    found = course(fraud_monitor(7, **BUDGETED), run, range(70, 116, 3))
+    states = [each[0].certainty if each else None for each in found]
+    assert not any(states[len(states) - states[::-1].index("confirmed") :]) and states[-1] is None
+
+
 def test_a_shift_in_the_mix_of_cohorts_is_no_finding_but_one_in_all_of_them_is():
     rng, reporter, later = (
         np.random.default_rng(10),
