@@ -249,7 +249,10 @@ def early_false_alarms(rng, runs):
             "And a release on another scale every 60 days",
             [early_bases(healthy(varied), release_every=60) for _ in few],
         ),
-        row("And one every week", [early_bases(healthy(varied), release_every=7) for _ in few]),
+        row(
+            "And a release on another scale every week",
+            [early_bases(healthy(varied), release_every=7) for _ in few],
+        ),
         row("And a weekly release that moves each region's logits by about 0.2", [weekly() for _ in few]),
     ]
     feeds = [row(name, [disturbed(feed) for _ in few]) for name, feed in FEEDS.items()]
