@@ -21,6 +21,15 @@ def running(values: Floats | NDArray[np.bool_]) -> Floats:
     return sums
 
 
+def periods_between(first: Places, last: Places) -> Places:
+    """By row, those from its first to its last. A row that has fewer than another repeats its last.
+
+    >>> periods_between(np.array([1, 5]), np.array([3, 6])).tolist()
+    [[1, 2, 3], [5, 6, 6]]
+    """
+    return np.minimum(first[:, None] + np.arange((last - first).max() + 1), last[:, None])
+
+
 @lru_cache(maxsize=64)
 def lengths_from(shortest: int, longest: int) -> Places:
     """Window lengths that grow by a third each, up to at least `longest`."""

@@ -13,8 +13,9 @@ import numpy as np
 
 from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.excess import Sample
+from cohortwatch.confidence.sums import periods_between
 from cohortwatch.confidence.wealth import Bools, Floats
-from cohortwatch.detection.opening import Search, first_excesses, periods_between, shortest_window
+from cohortwatch.detection.opening import Search, first_excesses, shortest_window
 from cohortwatch.detection.recovery import Trouble, recoveries
 from cohortwatch.detection.timeline import NEVER, Spans, Timeline
 from cohortwatch.detection.windows import Counts, Question, Sums, Windows
@@ -59,6 +60,16 @@ class _Replayed:
     troubled_since: int = -FOREVER
     quiet_since: int = -FOREVER
 
+    def open(self, onset: int) -> None:
+        """Trouble that is back within a week is the same trouble."""
+        if onset > self.quiet_since + WEEK:
+            self.troubled_since = onset
+
+    def close(self, incident: Span, confirmed: bool, closed: int, quiet_since: int) -> None:
+        self.incidents += (incident,)
+        self.proven += (incident,) if confirmed else ()
+        self.origin, self.quiet_since = closed, quiet_since
+
 
 def replay(
     counts: RowCounts, question: Question, timeline: Timeline, search: Search, easy: Bools
@@ -101,18 +112,9 @@ def _next_episodes(
         return
 
     for row in rows.tolist():
-        state, onset = states[row], int(timeline.starts[opening.starts[row]])
-        if onset > state.quiet_since + WEEK:
-            state.troubled_since = onset
+        states[row].open(int(timeline.starts[opening.starts[row]]))
     trouble = Trouble(*opening, np.array([state.troubled_since for state in states]))
-    # Where only a bound can be known, as when flagged cases are blocked, that bound must recover.
-    has_labels = (
-        Windows(
-            labelled, np.arange(len(states)), opening.starts, np.minimum(opening.ends, timeline.periods)
-        ).subjects.size
-        > 0
-    )
-    judged = Sums(_judged(labelled.counts, worst.counts, has_labels[:, None], ~easy), question)
+    judged = _judged(labelled, worst, opening, ~easy)
     recovery, masked = recoveries(judged, counts.unknown.scaled(~easy), timeline, trouble)
 
     last = np.minimum(recovery.ends, timeline.periods)
@@ -144,9 +146,7 @@ def _next_episodes(
         )
         if closed:
             incident = int(opening.starts[row]), int(recovery.starts[row])
-            state.incidents += (incident,)
-            state.proven += (incident,) if is_confirmed[row] else ()
-            state.origin, state.quiet_since = closed, int(timeline.starts[recovery.starts[row]])
+            state.close(incident, bool(is_confirmed[row]), closed, int(timeline.starts[incident[1]]))
 
 
 def _without(counts: Counts, question: Question, incidents: list[tuple[Span, ...]]) -> Counts:
@@ -159,14 +159,22 @@ def _without(counts: Counts, question: Question, incidents: list[tuple[Span, ...
     return counts.with_reference_in(kept)
 
 
-def _judged(labelled: Counts, worst: Counts, has_labels: Bools, periods: Bools) -> Counts:
-    """The counts that must recover, in the periods that are evidence of it."""
+def _judged(labelled: Sums, worst: Sums, opening: Spans, periods: Bools) -> Sums:
+    """The counts that must recover, in the periods that are evidence of it.
+
+    Where only a bound can be known, as when flagged cases are blocked, that bound must recover.
+    """
+    rows, ends = np.arange(len(opening.ends)), np.minimum(opening.ends, labelled.periods)
+    has_labels = Windows(labelled, rows, opening.starts, ends).subjects.size[:, None] > 0
 
     def chosen(own: Sample, bound: Sample) -> Sample:
-        return Sample(*(np.where(has_labels, *both) for both in zip(own, bound, strict=True))).scaled(periods)
+        return Sample(*np.where(has_labels, own, bound)).scaled(periods)
 
-    reference = labelled.reference and worst.reference and chosen(labelled.reference, worst.reference)
-    return labelled._replace(subject=chosen(labelled.subject, worst.subject), reference=reference)
+    own, bound = labelled.counts, worst.counts
+    reference = own.reference and bound.reference and chosen(own.reference, bound.reference)
+    return Sums(
+        own._replace(subject=chosen(own.subject, bound.subject), reference=reference), labelled.question
+    )
 
 
 def _clearest(sums: Sums, timeline: Timeline, rows: Ints, origins: Ints, opening: Spans, last: Ints) -> Spans:

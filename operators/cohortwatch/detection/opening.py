@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cohortwatch.aggregates.ledger import Ints
-from cohortwatch.confidence.sums import lengths_from, running
+from cohortwatch.confidence.sums import lengths_from, periods_between, running
 from cohortwatch.confidence.wealth import Bools, Floats
 from cohortwatch.detection.lasting import SHORTEST_CHANGE, SHORTEST_PAST, outlasts_wobble
 from cohortwatch.detection.rings import credit_for, leeway_at
@@ -22,7 +22,7 @@ from cohortwatch.detection.windows import Question, Sums, Windows
 _STARTS_SUMMED, _STARTS_TRIED_FIRST = 32, 4
 _HOPE = 1.5  # what summing over starts can add to the best bet in hindsight, at the most that is seen
 _ENDS_A_TEST = 12  # that are looked through for each one that is tested
-_FEWEST_TESTS = 8  # at once, since fewer take as long
+_FEWEST_TESTS, _MOST_TESTS = 8, 1024  # at once: fewer take as long, and more take much memory
 
 
 class Search(NamedTuple):
@@ -72,7 +72,7 @@ def first_excesses(sums: Sums, timeline: Timeline, search: Search, last: int) ->
         if not len(rows):
             break
         # The first hopeful end often passes. Where many have failed, more are tested at once.
-        at_once = max(attempt // 2, _FEWEST_TESTS // len(rows), 1)
+        at_once = max(int(np.clip(attempt // 2 * len(rows), _FEWEST_TESTS, _MOST_TESTS)) // len(rows), 1)
         ends = untried[rows, None] + np.arange(min(at_once * _ENDS_A_TEST, last + 1 - untried[rows].min()))
         coarse, hopeful = _hopes(sums, timeline, rows, np.minimum(ends, last), origins[rows], levels[rows])
         is_hopeful = hopeful.any(axis=2) & (ends <= last)
@@ -90,11 +90,6 @@ def first_excesses(sums: Sums, timeline: Timeline, search: Search, last: int) ->
             passed = _passing_all(tests, timeline).strongest
             found.set_first(passed.rows, passed.starts, passed.ends)
     return found
-
-
-def periods_between(first: Ints, last: Ints) -> Ints:
-    """By row, those from its first to its last. A row that has fewer than another repeats its last."""
-    return np.minimum(first[:, None] + np.arange((last - first).max() + 1), last[:, None])
 
 
 def _strongest_starts(

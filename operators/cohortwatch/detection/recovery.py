@@ -6,7 +6,7 @@ import numpy as np
 
 from cohortwatch.aggregates.ledger import Ints
 from cohortwatch.confidence.excess import Sample, divergence
-from cohortwatch.confidence.sums import lengths_from, running
+from cohortwatch.confidence.sums import lengths_from, periods_between, running
 from cohortwatch.confidence.wealth import Bools, Floats, ratio
 from cohortwatch.detection.timeline import NEVER, Spans, Timeline
 from cohortwatch.detection.windows import Sums, Windows
@@ -102,11 +102,14 @@ def _latest_relapses(windows: Windows, opened: Ints) -> Ints:
     """
     if not len(windows.rows):
         return windows.rows
-    rows, place = np.unique(windows.rows, return_inverse=True)
+    rows, firsts, place = np.unique(windows.rows, return_index=True, return_inverse=True)
     # Only a relapse that ends after a window's start can begin within it.
-    first, each = int(windows.starts.min()) + 1, rows[:, None, None]
-    ends = np.arange(first, windows.ends.max() + 1)[:, None]
-    starts = np.minimum(np.maximum(ends - lengths_from(1, len(ends)), opened[each]), ends)
+    first = np.minimum.reduceat(windows.starts, firsts) + 1
+    ends, each = (
+        periods_between(first, np.maximum.reduceat(windows.ends, firsts))[..., None],
+        rows[:, None, None],
+    )
+    starts = np.maximum(ends - lengths_from(1, ends.shape[1]), opened[each])
     relapses = np.where(Windows(windows.sums, each, starts, ends).reach(_RELAPSE_EVIDENCE), starts, -1)
-    latest: Ints = np.maximum.accumulate(relapses.max(axis=2), axis=1)[place, windows.ends - first]
+    latest: Ints = np.maximum.accumulate(relapses.max(axis=2), axis=1)[place, windows.ends - first[place]]
     return latest

@@ -5,7 +5,6 @@ dispersion of quasi-likelihood (Wedderburn, 1974). It is never under 1, so it ca
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cohortwatch.aggregates.histogram import run_starts
 from cohortwatch.aggregates.ledger import Ints
@@ -72,7 +71,7 @@ def widening(total: Floats, count: Floats, squares: Floats, starts: Ints, *, run
     return widened + presumed(len(starts)) - 1 if early else widened
 
 
-def _ordinary(everyone: Floats, starts: Ints) -> NDArray[np.bool_]:
+def _ordinary(everyone: Floats, starts: Ints) -> Bools:
     """By period: whether it is within reach of the mean of those before it."""
     usual = np.maximum(
         _over_all_lengths(everyone, starts).likely[0, 1:-1], presumed(np.arange(1, len(starts)))
