@@ -43,7 +43,7 @@ class Calibration(NamedTuple):
 
     def confusion_by_rank(self, usual: Floats, cases: Floats) -> Floats:
         """What is expected of everyone's cases if they are the usual ones, scored on another scale."""
-        share = usual.ravel() / usual.sum()
+        share = ratio(usual.ravel(), np.asarray(usual.sum()))
         under, positives = running(share), running(share * self.chances[EVERYONE].ravel())
         ranks = running(cases.sum(axis=1)) / max(cases.sum(), 1)
         by_class = np.diff(np.interp(ranks, under, positives))

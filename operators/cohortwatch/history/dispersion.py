@@ -31,6 +31,7 @@ _FAR = 3  # from this distance on, two days seldom share a ring
 _THREE_DAY_RINGS = 2.2  # large ones make far days differ this many times as much as neighbours
 
 _DAYS_A_TERM = 21  # seven days' squares make a week's, and three weeks that overlap are worth one term
+_FEWEST_SLOTS = 3  # two can only move against each other
 _WEEKLY_OUTLIER = 4.0  # times the spread of a typical cohort
 _LIKELY_IN_WEEKS = 0.3  # of the margin that would make it evident
 _UNSEEN = 3.5  # neighbouring weeks share such rings, which add this many times as much to a long sum as shows
@@ -142,10 +143,10 @@ def _between_weeks(days: Blocks, dates: Ints, from_a_week_before: Differences) -
 
 
 def _under_the_median(values: Floats, counted: Bools) -> Floats:
-    """Over the slots: the highest value that over half of the others reach. It is 0 where none counts."""
-    middle = np.maximum(counted.sum(axis=0) - 2, 0) // 2
+    """Over the slots: the highest value that over half of the others reach. It is 0 where too few count."""
+    slots = counted.sum(axis=0)
     ranked = np.sort(np.where(counted, values, np.inf), axis=0)
-    return np.where(counted.any(axis=0), ranked[middle, np.arange(len(middle))], 0.0)
+    return np.where(slots >= _FEWEST_SLOTS, ranked[np.maximum(slots - 2, 0) // 2, np.arange(len(slots))], 0.0)
 
 
 def _between_days(days: Blocks, dates: Ints) -> Dispersion:

@@ -24,7 +24,7 @@ _FEW_CASES = 10  # a class with fewer cases and no label may just be small
 DUE = 12  # labels: where this many were expected, none at all is no accident
 _DUE_IN_A_DAY = 40  # the same for a single day, whose labels may come in a few large rings
 _TRICKLE = 0.05  # of the usual share: stragglers do not make a feed
-_SURELY = 2.5  # standard errors
+_SURELY = 1.5  # standard errors; few, since a feed that dwindles must not pass for a fix
 
 
 Kind = Literal["never", "stopped", "fewer", "none at all"]

@@ -30,5 +30,10 @@ def test_the_answer_is_right(name):
         assert np.median(outcome.figures[:-1]) <= LONGEST[name]
 
 
+def test_a_feed_that_dwindles_in_one_region_over_two_months_resolves_nothing():
+    case = production.CASES["The same, with all of them lost in the largest region"]
+    assert production.run(case, np.random.default_rng(0), [OTHERS[1]] * 4).right == [True] * 4
+
+
 def test_each_limit_on_a_delay_is_for_a_case():
     assert LONGEST.keys() <= production.CASES.keys()
