@@ -8,7 +8,7 @@ from cohortwatch.confidence.wealth import Floats
 from cohortwatch.detection.timeline import NEVER, Timeline
 from cohortwatch.detection.windows import Counts, Question, Sums, Windows
 
-_NEAR = 0.5  # of the log wealth that is needed: a coarse window misses a part of the true one
+NEAR = 0.5  # of the log wealth that is needed: a coarse window misses a part of the true one
 _ROWS_AT_ONCE = 32  # so that their windows stay in the processor's cache
 _APART = 8  # periods between the ends of two coarse windows, at most
 
@@ -22,6 +22,6 @@ def earliest_ends(counts: Counts, question: Question, timeline: Timeline, levels
         windows = Windows(
             Sums(counts.at(rows), question), np.arange(len(levels[rows]))[:, None], starts, ends
         )
-        near = windows.reach(_NEAR * (levels[rows, None] - timeline.log_weights[starts]))
+        near = windows.reach(NEAR * (levels[rows, None] - timeline.log_weights[starts]))
         earliest[rows] = np.where(near, ends - _APART, NEVER).min(axis=1)
     return earliest

@@ -20,6 +20,7 @@ from cohortwatch.confidence.wealth import Floats
 from cohortwatch.detection.incidents import Incident, incidents_among, timeline_for
 from cohortwatch.detection.lasting import SHORTEST_CHANGE, SHORTEST_PAST, wobble_of
 from cohortwatch.detection.mix import is_divisible, is_due_to_the_mix, is_shared_by_its_siblings
+from cohortwatch.detection.screen import NEAR
 from cohortwatch.detection.timeline import Timeline
 from cohortwatch.detection.tracks import Track
 from cohortwatch.detection.watches import Watch
@@ -36,7 +37,6 @@ from cohortwatch.memo import remembered
 # No more cases lie between two of them than the default tolerance.
 _QUANTILES = np.array([0.01, 0.025, *np.arange(1, 20) / 20, 0.975, 0.99])
 _BANDS = np.array_split(np.arange(len(_QUANTILES)), 5)  # in each, only the likeliest quantile is replayed
-_NEAR = 0.5  # of the log wealth that is needed, as in `screen.py`
 _FEWEST_RELEASES = 3  # to show how far a release usually moves a cohort
 _UNUSUAL = 4.0  # times that
 
@@ -137,7 +137,7 @@ def _incidents(
     cohorts, slots = snapshot.monitor.cohort_slots, np.arange(snapshot.monitor.cohort_slots.size)
     histories, by_version = [s.history for s in sources], [cuts[s.version] for s in sources]
     evidence = _evidence(histories, by_version, timeline.edges, watch.question.allowance, watch.rising)
-    near = _NEAR * (log(len(watch.slots) / watch.alpha) - timeline.log_weights.max())
+    near = NEAR * (log(len(watch.slots) / watch.alpha) - timeline.log_weights.max())
     for band in _BANDS:
         lately, ever = evidence[:, band]
         best = np.where(lately.max(axis=0) >= near, lately, ever)

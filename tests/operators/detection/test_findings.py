@@ -219,7 +219,7 @@ def test_the_screen_withholds_nothing(rng, monkeypatch):
     monitor = claims_monitor(**study.EVERY_RULE)
     runs = [observed(struck(rng, 150, (100 + day, 150), rate=0.19)) for day in range(0, 40, 5)]
     screened = [findings(monitor, counts) for counts in runs]
-    monkeypatch.setattr(screen, "_NEAR", 0.0)
+    monkeypatch.setattr(screen, "NEAR", 0.0)
     assert any(screened) and screened == [findings(monitor, counts) for counts in runs]
 
 
